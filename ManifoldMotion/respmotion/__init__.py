@@ -1,0 +1,26 @@
+"""Breathing motion in medical images. The names below load on first use, so that importing is instant."""
+
+from importlib import import_module
+from typing import Any
+
+from respmotion.errors import InputError
+from respmotion.version import VERSION as __version__
+
+_HOMES = {
+    "run": "jobs",
+    "read_scan": "io.scans",
+    "write_volume": "io.images",
+    "reconstruct": "reconstruction.methods",
+    "open_reconstruction": "reconstruction.store",
+    "AlignSettings": "settings.reconstruct",
+    "ScanSettings": "settings.reconstruct",
+}
+
+__all__ = ["InputError", "__version__"]
+__all__ += list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'respmotion' has no attribute {name!r}")
+    return getattr(import_module(f"respmotion.{_HOMES[name]}"), name)

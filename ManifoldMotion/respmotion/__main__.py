@@ -1,0 +1,5 @@
+import sys
+
+from respmotion.cli import main
+
+sys.exit(main())

@@ -1,0 +1,51 @@
+"""Threads, since numpy, scipy and SimpleITK release the interpreter while they work."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from respmotion.progress import track
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Each worker holds a job's worth of arrays, so more cores must not mean unbounded memory.
+WORKERS = min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, 4)
+
+_worker = threading.local()
+
+
+def stream(work: Callable[[Item], Result], items: Iterable[Item], stage: str = "") -> Iterator[Result]:
+    """Results in order, computed only a little ahead of the reader. Inside a worker it is a plain loop."""
+    items = list(items)
+    alone = len(items) < 2 or hasattr(_worker, "abandoned")
+    return track(map(work, items) if alone else _pooled(work, items), stage, len(items))
+
+
+def each(work: Callable[[Item], Result], items: Iterable[Item], stage: str = "") -> list[Result]:
+    return list(stream(work, items, stage))
+
+
+def stop_if_abandoned() -> None:
+    """For long loops that may run in a worker: only the main thread hears Ctrl-C."""
+    if hasattr(_worker, "abandoned") and _worker.abandoned.is_set():
+        raise KeyboardInterrupt
+
+
+def _pooled(work: Callable[[Item], Result], items: list[Item]) -> Iterator[Result]:
+    abandoned = threading.Event()
+    pool = ThreadPoolExecutor(WORKERS, initializer=setattr, initargs=(_worker, "abandoned", abandoned))
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > WORKERS:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        abandoned.set()
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,1 @@
+"""One frozen class a job. Options, forms, saved state and reports are all made from these."""

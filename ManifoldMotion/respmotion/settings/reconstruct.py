@@ -1,0 +1,104 @@
+from dataclasses import dataclass
+from pathlib import Path
+
+from respmotion.errors import InputError
+from respmotion.settings.base import Settings, setting
+
+METHODS = ("sam", "sga-sim", "sga-nn", "sga-lem", "icp", "full", "jmr", "imbased", "pbnav")
+SLICE_ORDERS = ("ascending", "descending", "interleaved", "sequential")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SeriesChoice(Settings):
+    series: str | None = setting(
+        None,
+        "Series",
+        "The DICOM series to read when there are several, as `info` lists them. "
+        "A list such as 3,4, or `all`, joins series that are parts of one scan.",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanSettings(SeriesChoice):
+    timing: Path | None = setting(
+        None,
+        "Timing table",
+        "CSV of acquisition times, with the columns position, sample and time, or file and time.",
+        advanced=True,
+    )
+    slice_order: str | None = setting(
+        None,
+        "Slice order",
+        f"For scans without a time for each slice: {', '.join(SLICE_ORDERS)}, or a list such as 0,2,4,1,3.",
+        advanced=True,
+    )
+    slice_interval: float | None = setting(
+        None,
+        "Slice interval",
+        "Time from one slice to the next; goes with the slice order.",
+        unit="s",
+        limits=(0.001, 60),
+        advanced=True,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.slice_interval and not self.slice_order:
+            raise InputError("--slice-interval needs --slice-order")
+        if self.timing and self.slice_order:
+            raise InputError("--timing and --slice-order both give the order; use one")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AlignSettings(Settings):
+    method: str = setting(
+        METHODS[0], "Method", "How slices of one breathing state are found.", choices=METHODS
+    )
+    navigator: Path | None = setting(
+        None,
+        "Navigator",
+        "CSV with a navigator value for each slice, or with times and values; for pbnav.",
+        advanced=True,
+    )
+    dimensions: int | None = setting(
+        None,
+        "Dimensions",
+        "Dimensions d of the embedding. Default: 4 for sam, otherwise 3.",
+        limits=(1, 8),
+        advanced=True,
+    )
+    neighbour_share: float | None = setting(
+        None,
+        "Neighbours",
+        "Neighbours k, as a share of a position's samples. Default: 0.3 for sam, otherwise 0.7.",
+        limits=(0.01, 1),
+        advanced=True,
+    )
+    mu: float | None = setting(
+        None,
+        "Coupling mu",
+        "Weight of the links between positions. Each method has its own default.",
+        limits=(1e-9, 1e4),
+        advanced=True,
+    )
+    sigma: float | None = setting(
+        None,
+        "Kernel width sigma",
+        "Width of the kernel between positions, on normalised distances. Default: 0.15 for sam, otherwise 0.5.",
+        limits=(0.05, 10),
+        advanced=True,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportSettings(Settings):
+    frames: str | None = setting(
+        None, "Frames", "Frames to write, as START:STOP:STEP. Without it, the breathing bins are written."
+    )
+    bins: int = setting(10, "Bins", "Number of breathing bins.", limits=(2, 50))
+    format: str = setting("nrrd", "Format", "File format of the volumes.", choices=("nrrd", "nifti"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReconstructSettings(ExportSettings, AlignSettings, ScanSettings):
+    pass
