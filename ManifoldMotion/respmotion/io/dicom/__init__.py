@@ -1,0 +1,1 @@
+"""DICOM: tolerant reading, strict writing."""

@@ -1,0 +1,156 @@
+"""Everything that a folder holds, by series. Series are joined only when the user says so."""
+
+import os
+import re
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from respmotion.errors import InputError, one_line
+from respmotion.io.dicom.files import DamagedFile, SeriesKey, SeriesLabel, read_dicom_file
+from respmotion.io.limits import MOST_SLICES
+from respmotion.io.slices import LooseSlice
+from respmotion.progress import track
+
+
+@dataclass(frozen=True)
+class DicomSeries:
+    name: str  # what --series takes
+    key: SeriesKey
+    label: SeriesLabel
+    slices: list[LooseSlice]
+
+    @property
+    def modality(self) -> str:
+        return one_line(self.label.modality)[:16] or "MR"
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "series": self.name,
+            "description": one_line(self.label.description)[:64],
+            "modality": self.modality,
+            "images": len(self.slices),
+        }
+
+
+@dataclass(frozen=True)
+class DicomFolder:
+    path: Path
+    series: list[DicomSeries]
+    damaged: list[DamagedFile]
+    strays: list[Path]
+    duplicates: int
+
+    def choose(self, wanted: str | None) -> list[DicomSeries]:
+        by_name = {series.name: series for series in self.series}
+        if not by_name:
+            raise self.damaged[0]
+        listing = "; ".join(
+            "{series} ({modality} {description}, {images} images)".format(**series.summary())
+            for series in self.series[:12]
+        ) + ("; and more, which `respmotion info` lists" if len(by_name) > 12 else "")
+        if wanted is None and len(by_name) > 1:
+            raise InputError(f"{self.path} holds {len(by_name)} series; choose with --series: {listing}")
+        names = (
+            list(by_name) if wanted in (None, "all") else [name.strip() for name in str(wanted).split(",")]
+        )
+        for name in names:
+            if name not in by_name:
+                raise InputError(f"--series: there is no series '{name}'; there are: {listing}")
+        return self.joined([by_name[name] for name in dict.fromkeys(names)])
+
+    def joined(self, chosen: list[DicomSeries]) -> list[DicomSeries]:
+        kinds = {(s.label.patient, s.label.frame_of_reference, s.modality, *s.key[1:]) for s in chosen}
+        if len(kinds) > 1:
+            raise InputError("--series: these differ in patient, frame of reference or kind of image")
+        others = {series.key.uid for series in self.series} - {series.key.uid for series in chosen}
+        for damage in self.damaged:
+            if damage.series_uid not in others:
+                raise damage
+        return chosen
+
+    def notes(self, chosen: Sequence[DicomSeries]) -> list[str]:
+        left_out = {
+            "other series": len(self.series) - len(chosen),
+            "files that are not DICOM images with a position": len(self.strays),
+            "duplicated files": self.duplicates,
+        }
+        return [f"Left out: {what} ({count})." for what, count in left_out.items() if count]
+
+
+def read_dicom_folder(path: Path) -> DicomFolder:
+    files = _files_under(path)
+    slices: dict[SeriesKey, list[LooseSlice]] = {}
+    labels: dict[SeriesKey, SeriesLabel] = {}
+    damaged, strays, seen, duplicates = [], [], set(), 0
+    with warnings.catch_warnings(action="ignore"):  # pydicom's remarks quote header text
+        for file in track(files, "Reading headers"):
+            try:
+                found = read_dicom_file(file)
+            except DamagedFile as damage:
+                damaged.append(damage)
+                continue
+            if found is None:
+                strays.append(file)
+                continue
+            key, first = found.slices[0]
+            # Some anonymisers give every file one UID, so that alone does not make a duplicate.
+            identity = (found.instance, key, *first.plane.origin, repr(first.stamps))
+            if found.instance and identity in seen:
+                duplicates += 1
+                continue
+            seen.add(identity)
+            for key, piece in found.slices:
+                slices.setdefault(key, []).append(piece)
+                labels.setdefault(key, found.label)
+    damaged += _stumps(strays, slices)
+    return DicomFolder(path, _named(slices, labels), damaged, strays, duplicates)
+
+
+def _files_under(path: Path) -> list[Path]:
+    if path.is_file() and path.name.upper() != "DICOMDIR":
+        return [path]
+    files: list[Path] = []
+    for folder, subfolders, names in os.walk(path.parent if path.is_file() else path):
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        files += [Path(folder, name) for name in sorted(names) if not name.startswith(".")]
+        if len(files) > MOST_SLICES:
+            raise InputError(f"{path}: holds more than the limit of {MOST_SLICES} files")
+    return [file for file in files if file.is_file()]
+
+
+def _stumps(strays: list[Path], slices: dict[SeriesKey, list[LooseSlice]]) -> list[DamagedFile]:
+    """Files named like the images, but cut before anything says that they are DICOM."""
+
+    def pattern(file: Path) -> tuple[Path, str]:
+        return file.parent, re.sub(r"\d+", "#", file.name)
+
+    short = [file for file in strays if file.stat().st_size < 132]
+    known = (
+        {pattern(piece.file): key.uid for key, pieces in slices.items() for piece in pieces} if short else {}
+    )
+    return [
+        DamagedFile(f"{f}: the file is truncated", known[pattern(f)]) for f in short if pattern(f) in known
+    ]
+
+
+def _named(
+    slices: dict[SeriesKey, list[LooseSlice]], labels: dict[SeriesKey, SeriesLabel]
+) -> list[DicomSeries]:
+    def number(key: SeriesKey) -> int:
+        return int(labels[key].number) if labels[key].number.isdecimal() else 0
+
+    taken: Counter[str] = Counter()
+    series = []
+    for key in sorted(slices, key=lambda key: (number(key), key)):
+        echoes = {other.echo for other in slices if other.uid == key.uid}
+        parts = [str(number(key)), key.component, f"echo{one_line(key.echo)}" if len(echoes) > 1 else ""]
+        name = "-".join(filter(None, parts))
+        taken[name] += 1
+        series.append(
+            DicomSeries(name if taken[name] == 1 else f"{name}.{taken[name]}", key, labels[key], slices[key])
+        )
+    return series

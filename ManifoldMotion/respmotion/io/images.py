@@ -1,0 +1,117 @@
+"""NRRD, NIfTI and MetaImage files, through SimpleITK."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from respmotion.errors import InputError
+from respmotion.io.limits import require_size
+from respmotion.io.nifti import require_whole_nifti
+from respmotion.values import Grid, Volume
+from respmotion.values.arrays import require_finite
+from respmotion.values.itk import grid_of, to_itk
+
+_FORMATS = {
+    ".nrrd": "NrrdImageIO",
+    ".nhdr": "NrrdImageIO",
+    ".nii": "NiftiImageIO",
+    ".nii.gz": "NiftiImageIO",
+    ".mha": "MetaImageIO",
+    ".mhd": "MetaImageIO",
+}
+_SECONDS = {b"s": 1.0, b"ms": 1e-3}
+
+
+@dataclass(frozen=True)
+class ImageFile:
+    frames: np.ndarray  # (frame, k, j, i)
+    grid: Grid
+    times: np.ndarray | None
+    placed: bool  # a plain 2D image has no place in the patient
+
+
+def image_format(path: Path) -> str | None:
+    return next((io for ending, io in _FORMATS.items() if path.name.lower().endswith(ending)), None)
+
+
+def numbered_images(folder: Path) -> list[Path]:
+    """The folder's image files, 2 before 10."""
+
+    def key(path: Path) -> list[int | str]:
+        return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d+)", path.name.lower()))]
+
+    visible = (path for path in folder.iterdir() if path.is_file() and not path.name.startswith("."))
+    files = sorted(filter(image_format, visible), key=key)
+    patterns = sorted({re.sub(r"\d+", "#", file.name.lower()) for file in files})
+    if len(patterns) > 1:
+        raise InputError(
+            f"{folder}: the images are not one numbered series ({', '.join(patterns[:4])}); "
+            "move the others out of the folder"
+        )
+    return files
+
+
+def read_image_file(path: Path) -> ImageFile:
+    reader = sitk.ImageFileReader()
+    if not (io := image_format(path)):
+        raise InputError(f"{path}: not a DICOM, NRRD, NIfTI or MetaImage file")
+    reader.SetImageIO(io)
+    reader.SetFileName(str(path))
+    try:
+        reader.ReadImageInformation()
+        size, components = reader.GetSize(), reader.GetNumberOfComponents()
+        require_size((components, *size[::-1]), path)
+        header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+        if io == "NiftiImageIO":
+            require_whole_nifti(path, header)
+        image = reader.Execute()
+    except RuntimeError as error:
+        cause = str(error).strip().splitlines()[-1]
+        raise InputError(f"{path}: truncated or not a valid image ({cause[-120:]})") from None
+    voxels = sitk.GetArrayFromImage(image)
+    if len(size) > 4 or (len(size) == 4 and components > 1) or voxels.dtype.kind == "c":
+        raise InputError(f"{path}: holds several values a voxel; one real value a voxel and frame is needed")
+    require_finite(voxels, path)
+    grid = grid_of(image)
+    frames = (np.moveaxis(voxels, -1, 0) if components > 1 else voxels).reshape(-1, *grid.shape)
+    if frames.dtype.itemsize > 2:
+        frames = frames.astype(np.float32, copy=False)
+    return ImageFile(frames, grid, _frame_times(path, header, image, len(frames)), len(size) > 2)
+
+
+def _frame_times(path: Path, header: dict[str, str], image: sitk.Image, count: int) -> np.ndarray | None:
+    if image.GetDimension() == 4 and int(header.get("xyzt_units", 0)) & 0x38 in (8, 16, 24):
+        return np.arange(count) * image.GetSpacing()[3]
+    values = (header.get("axis 3 index values") or header.get("axis 0 index values", "")).split()
+    if len(values) != count or not all(re.fullmatch(r"-?\d+\.?\d*(e[-+]?\d\d?)?", v) for v in values):
+        return None
+    # A Slicer sequence's index is a time only if its unit says so, which SimpleITK 2.5 does not pass on.
+    with path.open("rb") as file:
+        unit = re.search(rb'^units:.*"(m?s)"', file.read(4096), re.MULTILINE)
+    times = np.array(values, float)
+    return (times - times[0]) * _SECONDS[unit[1]] if unit and (np.diff(times) > 0).all() else None
+
+
+def read_volume(path: Path) -> Volume:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    image = read_image_file(path)
+    if len(image.frames) > 1:
+        raise InputError(f"{path}: holds {len(image.frames)} frames where one volume is needed")
+    return Volume(image.frames[0], image.grid)
+
+
+def write_volume(path: Path | str, volume: Volume) -> None:
+    write_image(Path(path), to_itk(volume.voxels, volume.grid))
+
+
+def write_image(path: Path, image: sitk.Image) -> None:
+    if path.exists():
+        raise InputError(f"{path} already exists")
+    try:
+        sitk.WriteImage(image, str(path))
+    except RuntimeError as error:
+        raise OSError(f"could not write {path.name}: {str(error).strip().splitlines()[-1]}") from None

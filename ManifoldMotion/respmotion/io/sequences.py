@@ -1,0 +1,72 @@
+"""4D files, written frame by frame so that their size never has to fit in memory."""
+
+import gzip
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from respmotion.errors import InputError
+from respmotion.io.nifti import nifti_header
+from respmotion.parallel import stream
+from respmotion.values import Grid, VolumeSeries
+
+ENDINGS = {"nrrd": ".seq.nrrd", "nifti": ".nii.gz"}
+_NRRD_TYPES = {"float32": "float", "float64": "double"}
+
+
+def write_sequence(
+    path: Path, series: VolumeSeries, index: str = "frame", numbers: Sequence[int] = ()
+) -> None:
+    """The index is time where the frames have distinct times, and otherwise `numbers` under the name `index`."""
+    dtype = series[0].voxels.dtype.newbyteorder("<")
+    needed, free = (
+        len(series) * np.prod(series.grid.shape) * dtype.itemsize,
+        shutil.disk_usage(path.parent).free,
+    )
+    if needed > free:
+        raise InputError(f"{len(series)} frames need {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB is free")
+    times = series.times if series.times is not None and (np.diff(series.times) > 1e-6).all() else None
+    nifti = path.name.endswith(ENDINGS["nifti"])
+    if nifti:
+        interval = float(np.diff(times).mean()) if times is not None and len(times) > 1 else None
+        header = nifti_header(series.grid, len(series), dtype, interval)
+    elif times is None:
+        header = _nrrd_header(series.grid, dtype, index, "", list(numbers or range(len(series))))
+    else:
+        header = _nrrd_header(series.grid, dtype, "time", "s", times.round(6).tolist())
+
+    def packed(data: bytes) -> bytes:
+        # A gzip file may hold many members, so frames are compressed side by side.
+        return gzip.compress(data, 1, mtime=0) if nifti else data
+
+    def frame(number: int) -> bytes:
+        return packed(series[number].voxels.astype(dtype, copy=False).tobytes())
+
+    with path.open("xb") as file:
+        file.write(packed(header))
+        file.writelines(stream(frame, range(len(series)), "Writing volumes"))
+
+
+def _nrrd_header(grid: Grid, dtype: np.dtype, index: str, unit: str, values: Sequence[float]) -> bytes:
+    def vector(numbers: np.ndarray) -> str:
+        return "(" + ",".join(f"{number + 0.0:.12g}" for number in numbers) + ")"
+
+    lines = [
+        "NRRD0005",
+        f"type: {_NRRD_TYPES.get(dtype.name, dtype.name)}",
+        "dimension: 4",
+        "space: left-posterior-superior",
+        f"sizes: {' '.join(map(str, grid.shape[::-1]))} {len(values)}",
+        f"space directions: {' '.join(map(vector, grid.steps[::-1]))} none",
+        "kinds: domain domain domain list",
+        f'labels: "" "" "" "{index}"',
+        f'units: "" "" "" "{unit}"',
+        "endian: little",
+        "encoding: raw",
+        f"space origin: {vector(grid.origin)}",
+        "axis 3 index type:=numeric",
+        f"axis 3 index values:={' '.join(map(str, values))}",
+    ]
+    return ("\n".join(lines) + "\n\n").encode()
