@@ -1,0 +1,1 @@
+"""The parts that manifold alignment is assembled from. Equation numbers are the thesis's (docs/methods.md)."""

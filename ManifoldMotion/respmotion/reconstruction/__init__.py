@@ -1,0 +1,1 @@
+"""4D MRI from slices taken in free breathing."""

@@ -1,0 +1,62 @@
+from dataclasses import replace
+
+import numpy as np
+
+from respmotion.errors import InputError
+from respmotion.io.traces import read_trace
+from respmotion.parallel import each
+from respmotion.reconstruction.depth import from_exhale_to_inhale, slice_depths
+from respmotion.reconstruction.features import binned
+from respmotion.reconstruction.result import Reconstruction
+from respmotion.reconstruction.thesis import Datasets, match_slices
+from respmotion.settings.reconstruct import AlignSettings
+from respmotion.values import SliceScan
+
+_FEWEST_SAMPLES = 4  # at one position, where the others have more
+
+
+def reconstruct(scan: SliceScan, settings: AlignSettings | None = None) -> Reconstruction:
+    """Finds, for the instant of each slice, what every other position looked like."""
+    settings = settings or AlignSettings()
+    navigator = None
+    if settings.navigator:
+        if settings.method != "pbnav":
+            raise InputError(f"--navigator is not used by --method {settings.method}")
+        navigator = read_trace(settings.navigator).at(len(scan), scan.timing.slice_times, scan.timing.start)
+    scan = _sortable(scan)
+    images = each(binned, scan.positions)
+    depths, weights = slice_depths(scan, images)
+    tables, embeddings = match_slices(Datasets(scan, images, depths, navigator), settings)
+    chosen = scan.in_frame_order(tables)
+    signal = weights @ np.array([depth[samples] for depth, samples in zip(depths, chosen.T)])
+    return Reconstruction(scan, settings.method, chosen, from_exhale_to_inhale(signal), tuple(embeddings))
+
+
+def _sortable(scan: SliceScan) -> SliceScan:
+    """Without the position at which a scan was stopped, if it had only just begun."""
+    usual = np.median(scan.counts)
+    if usual < 2:
+        raise InputError(
+            "the scan has one sample per position; sorting needs each position imaged many times"
+        )
+    scant = scan.counts < min(_FEWEST_SAMPLES, max(usual - 1, 2))
+    if not scant.any():
+        return scan
+    kept = int(scan.counts[~scant].sum())
+    for number in np.flatnonzero(scant):
+        position = scan.positions[number]
+        if position.frames[0] < kept:
+            raise InputError(
+                f"position {number} ({position.plane.orientation}) has only {len(position)} of the usual "
+                f"{usual:.0f} samples, too few to sort; add its missing files or remove the ones it has"
+            )
+    times = scan.timing.times
+    return replace(
+        scan,
+        positions=tuple(position for position, out in zip(scan.positions, scant) if not out),
+        timing=replace(scan.timing, times=None if times is None else times[:kept]),
+        notes=(
+            *scan.notes,
+            f"Left out: the last {len(scan) - kept} slices, at a position that was only begun.",
+        ),
+    )

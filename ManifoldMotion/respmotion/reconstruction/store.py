@@ -1,0 +1,74 @@
+"""The result folder, as docs/formats.md describes it."""
+
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from respmotion.errors import InputError
+from respmotion.io.tables import write_table
+from respmotion.progress import track
+from respmotion.reconstruction.result import Embedding, Reconstruction
+from respmotion.values import Grid, SlicePosition, SliceScan, Timing
+
+FORMAT_VERSION = 1
+MANIFEST = "reconstruction.json"
+
+
+def save_reconstruction(result: Reconstruction, folder: Path) -> None:
+    scan = result.scan
+    (folder / "slices").mkdir()
+    for number, position in enumerate(track(scan.positions, "Saving")):
+        np.save(folder / f"slices/{number:03}.npy", position.images)
+    arrays = {"position": scan.position_of, "chosen": result.chosen, "signal": result.signal}
+    if scan.timing.times is not None:
+        arrays["time"] = scan.timing.times
+    for number, embedding in enumerate(result.embeddings):
+        arrays |= {f"embedding{number}_frames": embedding.frames, f"embedding{number}": embedding.points}
+    np.savez(folder / "alignment.npz", **arrays)  # type: ignore[arg-type]
+    columns = {"frame": np.arange(len(scan))} | {
+        n: arrays[n] for n in ("time", "position", "signal") if n in arrays
+    }
+    write_table(folder / "signal.csv", columns)
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "method": result.method,
+        "modality": scan.modality,
+        "timing": {"kind": scan.timing.kind, "source": scan.timing.source},
+        "notes": scan.notes,
+        "embeddings": len(result.embeddings),
+        "positions": [{"stack": p.stack, "plane": p.plane.as_json()} for p in scan.positions],
+    }
+    (folder / MANIFEST).write_text(json.dumps(manifest, indent=1))
+
+
+def open_reconstruction(folder: Path | str) -> Reconstruction:
+    """Pixels stay on disk until a frame needs them."""
+    folder = Path(folder)
+    if not (folder / MANIFEST).is_file():
+        raise InputError(f"{folder}: not a reconstruction result, since it has no {MANIFEST}")
+    try:
+        manifest = json.loads((folder / MANIFEST).read_text())
+        if manifest["format_version"] > FORMAT_VERSION:
+            raise InputError(f"format version {manifest['format_version']} needs a newer respmotion")
+        with np.load(folder / "alignment.npz") as archive:
+            arrays = dict(archive)
+        positions = tuple(
+            SlicePosition(
+                Grid(**entry["plane"]),
+                np.load(folder / f"slices/{number:03}.npy", mmap_mode="r"),
+                np.flatnonzero(arrays["position"] == number),
+                entry["stack"],
+            )
+            for number, entry in enumerate(manifest["positions"])
+        )
+        timing = Timing(**manifest["timing"], times=arrays.get("time"))
+        scan = SliceScan(positions, timing, manifest["modality"], tuple(manifest["notes"]))
+        embeddings = tuple(
+            Embedding(arrays[f"embedding{n}_frames"], arrays[f"embedding{n}"])
+            for n in range(manifest["embeddings"])
+        )
+        return Reconstruction(scan, manifest["method"], arrays["chosen"], arrays["signal"], embeddings)
+    except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
+        raise InputError(f"{folder}: the result cannot be opened ({error})") from None
