@@ -1,0 +1,67 @@
+"""The `respmotion` command."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from respmotion.cli.console import interruptible, shown_progress
+from respmotion.cli.options import parser, settings_from
+from respmotion.errors import InputError, one_line
+from respmotion.jobs import JOBS
+from respmotion.settings.reconstruct import ScanSettings
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    # Our own threads fill the cores; BLAS threads beside them would only spin.
+    for name in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
+        os.environ.setdefault(name, "1")
+    try:
+        arguments = parser().parse_args(words)
+        with interruptible(), shown_progress(arguments.progress):
+            text = _info(arguments) if arguments.job == "info" else _job(arguments)
+        print(text)
+    except InputError as error:
+        return _failed(2, error)
+    except OSError as error:
+        return _failed(
+            2, f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error
+        )
+    except MemoryError:
+        return _failed(2, "there is not enough memory for this input")
+    except KeyboardInterrupt:
+        return _failed(130, "stopped; nothing was written")
+    except Exception as error:
+        if os.environ.get("RESPMOTION_TRACEBACK"):
+            raise
+        return _failed(
+            1, f"a fault of ours ({type(error).__name__}: {error}); RESPMOTION_TRACEBACK=1 shows where"
+        )
+    return 0
+
+
+def _failed(code: int, cause: object) -> int:
+    print(f"respmotion: {one_line(cause)}", file=sys.stderr)
+    return code
+
+
+def _info(arguments: argparse.Namespace) -> str:
+    from respmotion.jobs.info import describe, in_words
+
+    described = describe(arguments.input, settings_from(ScanSettings, arguments))
+    return json.dumps(described, indent=1) if arguments.json else "\n".join(in_words(described))
+
+
+def _job(arguments: argparse.Namespace) -> str:
+    job = JOBS[arguments.job]
+    inputs = [getattr(arguments, name) for name, _ in job.inputs]
+    settings = settings_from(job.settings, arguments)
+    report: dict[str, Any] = job.run(
+        inputs, arguments.output, settings, arguments.overwrite, not arguments.no_pictures
+    )
+    failed = [
+        f"Failed check: {c['check']}. {c['detail']}" for c in report["checks"] if c["outcome"] == "failed"
+    ]
+    return "\n".join([*report["summary"], *failed, f"Done in {report['timings']['total']:.1f} s."])

@@ -1,0 +1,73 @@
+"""A job reads its inputs, calls a method, and writes a result folder. Importing this loads no numerics."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from respmotion.errors import InputError
+from respmotion.jobs.output import whole_or_nothing
+from respmotion.jobs.report import Report
+from respmotion.settings.base import Settings
+from respmotion.settings.reconstruct import ExportSettings, ReconstructSettings
+from respmotion.settings.simulate import SimulateSettings
+
+
+@dataclass(frozen=True)
+class Job:
+    """Its work is the function `run(*inputs, settings, report)` in the module of its name."""
+
+    name: str
+    summary: str
+    settings: type[Settings]
+    inputs: tuple[tuple[str, str], ...] = ()  # name and help
+
+    def run(
+        self,
+        inputs: Sequence[Path],
+        output: Path,
+        settings: Settings,
+        overwrite: bool = False,
+        pictures: bool = True,
+    ) -> dict[str, Any]:
+        if len(inputs) != len(self.inputs):
+            raise InputError(f"{self.name} takes {len(self.inputs)} inputs, not {len(inputs)}")
+        with whole_or_nothing(output, overwrite, [*inputs, *settings.paths()]) as folder:
+            report = Report(self.name, settings, folder, pictures)
+            import_module(f"respmotion.jobs.{self.name}").run(*inputs, settings, report)
+            return report.write()
+
+
+SCAN_INPUT = ("input", "a DICOM folder, a 4D NRRD or NIfTI, or a folder of numbered images")
+JOBS = {
+    job.name: job
+    for job in (
+        Job(
+            "reconstruct",
+            "sort a free-breathing slice-by-slice scan into 4D volumes",
+            ReconstructSettings,
+            (SCAN_INPUT,),
+        ),
+        Job(
+            "export",
+            "write more frames of a reconstruction",
+            ExportSettings,
+            (("result", "the folder that reconstruct wrote"),),
+        ),
+        Job("simulate", "make a scan of a breathing phantom, with its truth", SimulateSettings),
+        Job("demo", "simulate, reconstruct, and show the errors against the truth", Settings),
+    )
+}
+
+
+def run(
+    job: str, *inputs: os.PathLike | str, output: os.PathLike | str, overwrite: bool = False, **settings: Any
+) -> dict[str, Any]:
+    """Does what the command of that name does, and returns its report."""
+    if job not in JOBS:
+        raise InputError(f"there is no job '{job}'; there are: {', '.join(JOBS)}")
+    return JOBS[job].run(
+        [Path(path) for path in inputs], Path(output), JOBS[job].settings(**settings), overwrite
+    )

@@ -1,0 +1,86 @@
+"""The command's pictures. Only this file needs matplotlib."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from respmotion.reconstruction.result import Reconstruction
+from respmotion.values import Volume
+
+_SHOWN_FRAMES = 300
+
+
+def draw_reconstruction(result: Reconstruction, file: Path) -> None:
+    figure = Figure(figsize=(12, 7.5))
+    layout = figure.add_gridspec(
+        2, 3, height_ratios=(2.2, 1), left=0.06, right=0.98, top=0.94, bottom=0.08, wspace=0.12
+    )
+    scan = result.scan
+    frame = int(abs(result.signal - 0.8).argmin())
+    before, after = scan.unsorted(frame), result.frame(frame)
+    axis, index = _across_the_slices(before, result.frame(int(result.signal.argmin())), after)
+    window = np.percentile(after.voxels, [0.5, 99.5])
+    for column, (title, volume) in enumerate(
+        {"Before sorting": before, f"After sorting, frame {frame}": after}.items(), 1
+    ):
+        show_cut(figure.add_subplot(layout[0, column]), volume, axis, index, window, title)
+    _draw_embedding(figure.add_subplot(layout[0, 0]), result)
+    axes, times = figure.add_subplot(layout[1, :]), scan.timing.slice_times
+    along = np.arange(len(result)) if times is None else times
+    axes.plot(along[:_SHOWN_FRAMES], result.signal[:_SHOWN_FRAMES], ".-", linewidth=0.8, markersize=3)
+    shown = f"Breathing signal, first {min(_SHOWN_FRAMES, len(result))} of {len(result)} frames"
+    axes.set(
+        title=shown,
+        xlabel="Frame" if times is None else "Time (s)",
+        yticks=(0, 1),
+        yticklabels=("Exhale", "Inhale"),
+    )
+    figure.savefig(file, dpi=90)
+
+
+def _draw_embedding(axes: Axes, result: Reconstruction) -> None:
+    if not result.embeddings:
+        axes.set(title=f"{result.method} has no embedding", xticks=(), yticks=())
+        return
+    embedding = result.embeddings[len(result.embeddings) // 2]
+    points, positions = embedding.points, result.scan.position_of[embedding.frames]
+    flat = points.shape[1] == 1
+    axes.scatter(points[:, 0], positions if flat else points[:, 1], c=result.signal[embedding.frames], s=6)
+    group = f"positions {positions.min()} to {positions.max()}"
+    axes.set(title=f"Embedding of {group}", xlabel="Dimension 1 (colour: breathing depth)")
+    axes.set(ylabel="Slice position" if flat else "Dimension 2")
+
+
+def _across_the_slices(volume: Volume, exhale: Volume, inhale: Volume) -> tuple[int, int]:
+    """The upright cut through the stack in which most moves."""
+    if volume.grid.shape[0] == 1:
+        return 0, 0
+    axis = 1 + int(abs(volume.grid.directions[1:, 2]).argmin())
+    if abs(volume.grid.normal[2]) > 0.7:
+        axis = 1 + int(abs(volume.grid.directions[1:, 1]).argmax())
+    change = abs(inhale.voxels.astype(np.float32) - exhale.voxels).sum((0, 3 - axis)) ** 2
+    return axis, round(float(change @ np.arange(len(change)) / (change.sum() or 1)))
+
+
+def show_cut(
+    axes: Axes, volume: Volume, axis: int, index: int, window: np.ndarray, title: str, colours: str = "gray"
+) -> None:
+    """One plane of the volume, to scale, and turned as a radiologist expects it."""
+    image, steps = volume.voxels.take(index, axis), np.delete(volume.grid.steps, axis, 0)
+    leading = abs(steps).argmax(1)
+    if leading[0] < leading[1]:
+        image, steps, leading = image.T, steps[::-1], leading[::-1]
+    flips = [a for a in (0, 1) if (steps[a, leading[a]] < 0) != (leading[a] == 2)]
+    aspect = float(np.linalg.norm(steps[0]) / np.linalg.norm(steps[1]))
+    axes.imshow(
+        np.flip(image, tuple(flips)),
+        cmap=colours,
+        vmin=window[0],
+        vmax=window[1],
+        aspect=aspect,
+        interpolation="nearest",
+    )
+    axes.set_title(title)
+    axes.set_axis_off()

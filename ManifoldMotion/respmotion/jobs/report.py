@@ -1,0 +1,55 @@
+"""What a job says of its work. Nothing here may name a patient, so neither paths nor header text go in."""
+
+import json
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from respmotion.jobs.output import REPORT, files_in
+from respmotion.settings.base import Settings
+from respmotion.version import VERSION
+
+FORMAT_VERSION = 1
+
+
+class Report:
+    def __init__(self, job: str, settings: Settings, folder: Path, pictures: bool) -> None:
+        self.folder = folder
+        self.pictures = pictures and find_spec("matplotlib") is not None
+        self._started = time.perf_counter()
+        self.content: dict[str, Any] = {
+            "format_version": FORMAT_VERSION,
+            "version": VERSION,
+            "job": job,
+            "settings": settings.for_report(),
+            "inputs": {},
+            "summary": [],
+            "checks": [],
+            "timings": {},
+        }
+
+    def add(self, **figures: Any) -> None:
+        self.content.update(figures)
+
+    def say(self, *sentences: str) -> None:
+        """For the user, when the job ends."""
+        self.content["summary"] += sentences
+
+    def check(self, name: str, passed: bool | None, detail: str) -> None:
+        outcome = "not measured" if passed is None else "passed" if passed else "failed"
+        self.content["checks"].append({"check": name, "outcome": outcome, "detail": detail})
+
+    @contextmanager
+    def timed(self, stage: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.content["timings"][stage] = round(time.perf_counter() - start, 3)
+
+    def write(self) -> dict[str, Any]:
+        self.content["timings"]["total"] = round(time.perf_counter() - self._started, 3)
+        self.content["files"] = files_in(self.folder)
+        (self.folder / REPORT).write_text(json.dumps(self.content, indent=1, allow_nan=False))
+        return self.content

@@ -1,0 +1,1 @@
+"""Breathing subjects with a known truth, and scans of them."""

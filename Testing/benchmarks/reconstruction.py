@@ -1,0 +1,30 @@
+"""3,000 slices, from DICOM to the result folder, and one frame rebuilt from it."""
+
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from measure import run_command, verdict
+
+import respmotion
+
+TARGETS = {"sam": (8, 1, 10), "sga-sim": (8, 1, 10)}  # seconds, gigabytes, milliseconds a frame
+
+with tempfile.TemporaryDirectory() as scratch:
+    folder = Path(scratch)
+    run_command(
+        "simulate", "-o", folder / "scan", "--positions=30", "--samples=100", "--pixel=1.5", "--seed=5"
+    )
+    for method, (seconds, gigabytes, milliseconds) in TARGETS.items():
+        took, peak = run_command(
+            "reconstruct", folder / "scan/dicom", "-o", folder / method, "--method", method
+        )
+        result, times = respmotion.open_reconstruction(folder / method), []
+        for frame in np.random.default_rng(0).integers(len(result), size=100):
+            start = time.perf_counter()
+            result.frame(frame)
+            times.append(time.perf_counter() - start)
+        verdict(f"{method}: whole command", took, seconds, "s")
+        verdict(f"{method}: peak memory", peak, gigabytes, "GB")
+        verdict(f"{method}: one frame, 95th percentile", 1000 * np.percentile(times, 95), milliseconds, "ms")

@@ -1,0 +1,51 @@
+import os
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command does, before numpy loads
+
+import pytest
+
+from respmotion.cli import main
+from respmotion.settings.simulate import SimulateSettings
+from respmotion.simulation.export import write_scan
+from respmotion.simulation.slices import THICKNESS, simulate_scan
+
+
+@pytest.fixture(scope="session")
+def simulated():
+    return simulate_scan(
+        SimulateSettings(orientation="coronal", gap=4, positions=6, samples=40, pixel=4, gated=True)
+    )
+
+
+@pytest.fixture(scope="session")
+def scan_folder(simulated, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("scan") / "Müller Anna"
+    write_scan(folder, simulated.scan, THICKNESS)
+    return folder
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs the command, which must succeed, and gives what it printed."""
+
+    def run(*words):
+        code, printed = main([str(word) for word in words]), capsys.readouterr()
+        assert code == 0, printed.err
+        return printed.out
+
+    return run
+
+
+@pytest.fixture
+def refusal(capsys, tmp_path):
+    """Runs a job, which must refuse in one line and leave nothing behind, and gives that line."""
+
+    def run(*words, output=None):
+        before = set(tmp_path.rglob("*"))
+        code = main([*map(str, words), "-o", str(output or tmp_path / "refused")])
+        lines = capsys.readouterr().err.splitlines()
+        assert (code, len(lines)) == (2, 1), lines
+        assert set(tmp_path.rglob("*")) == before
+        return lines[0]
+
+    return run
