@@ -12,7 +12,7 @@ FRAMES = np.array([[marked(AXIAL, p, s) for p in range(3)] for s in range(4)])
 
 
 def write(path, frames=FRAMES, grid=AXIAL, times=None):
-    write_sequence(path, VolumeSeries(grid, len(frames), frames.__getitem__, times))
+    write_sequence(path, VolumeSeries.of(frames, grid, times))
     return path
 
 

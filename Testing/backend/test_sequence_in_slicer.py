@@ -13,9 +13,7 @@ from support.dicom import oblique
 def test_slicer_opens_our_sequence_in_the_right_place_and_the_right_way_round(tmp_path, hand, count):
     grid = Grid(oblique(4).shape, oblique(4).origin, oblique(4).steps * [[hand], [1], [1]])
     frames = np.random.default_rng(0).integers(0, 9000, (count, *grid.shape)).astype(np.uint16)
-    write_sequence(
-        tmp_path / "a.seq.nrrd", VolumeSeries(grid, count, frames.__getitem__, 0.25 * np.arange(count))
-    )
+    write_sequence(tmp_path / "a.seq.nrrd", VolumeSeries.of(frames, grid, 0.25 * np.arange(count)))
     scene = slicer.vtkMRMLScene()
     sequence = scene.AddNode(slicer.vtkMRMLSequenceNode())
     storage = scene.AddNode(slicer.vtkMRMLVolumeSequenceStorageNode())

@@ -10,7 +10,7 @@ import SimpleITK as sitk
 from respmotion.errors import InputError
 from respmotion.io.limits import require_size
 from respmotion.io.nifti import require_whole_nifti
-from respmotion.values import Grid, Volume
+from respmotion.values import DisplacementField, Grid, Volume
 from respmotion.values.arrays import require_finite
 from respmotion.values.itk import grid_of, to_itk
 
@@ -22,6 +22,7 @@ _FORMATS = {
     ".mha": "MetaImageIO",
     ".mhd": "MetaImageIO",
 }
+VOLUME_ENDINGS = {"nrrd": ".nrrd", "nifti": ".nii.gz"}
 _SECONDS = {b"s": 1.0, b"ms": 1e-3}
 
 
@@ -56,8 +57,10 @@ def numbered_images(folder: Path) -> list[Path]:
 
 def read_image_file(path: Path) -> ImageFile:
     reader = sitk.ImageFileReader()
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
     if not (io := image_format(path)):
-        raise InputError(f"{path}: not a DICOM, NRRD, NIfTI or MetaImage file")
+        raise InputError(f"{path}: not a NRRD, NIfTI or MetaImage file")
     reader.SetImageIO(io)
     reader.SetFileName(str(path))
     try:
@@ -96,12 +99,22 @@ def _frame_times(path: Path, header: dict[str, str], image: sitk.Image, count: i
 
 
 def read_volume(path: Path) -> Volume:
-    if not path.is_file():
-        raise InputError(f"{path}: no such file")
     image = read_image_file(path)
     if len(image.frames) > 1:
         raise InputError(f"{path}: holds {len(image.frames)} frames where one volume is needed")
     return Volume(image.frames[0], image.grid)
+
+
+def read_field(path: Path) -> DisplacementField:
+    image = read_image_file(path)
+    if len(image.frames) != 3:
+        raise InputError(f"{path}: not a displacement field, which has three values a voxel")
+    return DisplacementField(image.frames, image.grid)
+
+
+def write_field(path: Path | str, field: DisplacementField) -> None:
+    """As ITK and Slicer read it."""
+    write_image(Path(path), to_itk(np.moveaxis(field.vectors, 0, -1), field.grid))
 
 
 def write_volume(path: Path | str, volume: Volume) -> None:

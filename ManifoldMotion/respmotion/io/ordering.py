@@ -18,6 +18,7 @@ class Stamps:
     clocks: Mapping[str, float] = field(default_factory=dict)  # seconds past midnight
     elapsed: Mapping[str, float] = field(default_factory=dict)  # seconds
     counters: Mapping[str, float] = field(default_factory=dict)
+    phases: Mapping[str, float] = field(default_factory=dict)  # per cent of a breath
 
 
 def shared_tags(tagged: Sequence[Mapping[str, float]]) -> dict[str, np.ndarray]:
@@ -31,6 +32,9 @@ def order_slices(stamps: Sequence[Stamps], position_of: np.ndarray, where: Path)
     clocks = {name: across_midnight(t) for name, t in shared_tags([s.clocks for s in stamps]).items()}
     times = clocks | shared_tags([s.elapsed for s in stamps])
     counters = shared_tags([s.counters for s in stamps])
+    for name, phase in shared_tags([s.phases for s in stamps]).items():
+        if np.ptp(phase) > 0 and _distinct(position_of, phase):
+            return np.lexsort((position_of, phase)), Timing("none", name)
     for name, seconds in times.items():
         if _distinct(position_of, seconds) and (np.ptp(seconds) > 0 or not counters):
             order = np.lexsort((position_of, seconds))

@@ -1,13 +1,13 @@
 """4D files, written frame by frame so that their size never has to fit in memory."""
 
 import gzip
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from respmotion.errors import InputError
+from respmotion.io.limits import require_room
 from respmotion.io.nifti import nifti_header
 from respmotion.parallel import stream
 from respmotion.values import Grid, VolumeSeries
@@ -20,29 +20,28 @@ def write_sequence(
     path: Path, series: VolumeSeries, index: str = "frame", numbers: Sequence[int] = ()
 ) -> None:
     """The index is time where the frames have distinct times, and otherwise `numbers` under the name `index`."""
-    dtype = series[0].voxels.dtype.newbyteorder("<")
-    needed, free = (
-        len(series) * np.prod(series.grid.shape) * dtype.itemsize,
-        shutil.disk_usage(path.parent).free,
-    )
-    if needed > free:
-        raise InputError(f"{len(series)} frames need {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB is free")
+    first = series[0]
+    grid, dtype = first.grid, first.voxels.dtype.newbyteorder("<")
+    require_room(path.parent, len(series) * first.voxels.nbytes, f"{len(series)} frames")
     times = series.times if series.times is not None and (np.diff(series.times) > 1e-6).all() else None
     nifti = path.name.endswith(ENDINGS["nifti"])
     if nifti:
         interval = float(np.diff(times).mean()) if times is not None and len(times) > 1 else None
-        header = nifti_header(series.grid, len(series), dtype, interval)
+        header = nifti_header(grid, len(series), dtype, interval)
     elif times is None:
-        header = _nrrd_header(series.grid, dtype, index, "", list(numbers or range(len(series))))
+        header = _nrrd_header(grid, dtype, index, "", list(numbers or range(len(series))))
     else:
-        header = _nrrd_header(series.grid, dtype, "time", "s", times.round(6).tolist())
+        header = _nrrd_header(grid, dtype, "time", "s", times.round(6).tolist())
 
     def packed(data: bytes) -> bytes:
         # A gzip file may hold many members, so frames are compressed side by side.
         return gzip.compress(data, 1, mtime=0) if nifti else data
 
     def frame(number: int) -> bytes:
-        return packed(series[number].voxels.astype(dtype, copy=False).tobytes())
+        volume = series[number] if number else first
+        if not volume.grid.matches(grid):
+            raise InputError(f"frame {number} is on another grid than frame 0, so they cannot share a file")
+        return packed(volume.voxels.astype(dtype, copy=False).tobytes())
 
     with path.open("xb") as file:
         file.write(packed(header))

@@ -11,7 +11,9 @@ from respmotion.errors import InputError
 from respmotion.jobs.output import whole_or_nothing
 from respmotion.jobs.report import Report
 from respmotion.settings.base import Settings
+from respmotion.settings.breathhold import BreathholdSettings
 from respmotion.settings.reconstruct import ExportSettings, ReconstructSettings
+from respmotion.settings.register import RegisterSettings
 from respmotion.settings.simulate import SimulateSettings
 
 
@@ -55,6 +57,18 @@ JOBS = {
             "write more frames of a reconstruction",
             ExportSettings,
             (("result", "the folder that reconstruct wrote"),),
+        ),
+        Job(
+            "breathhold",
+            "fuse a free-breathing series into one sharp, quiet volume",
+            BreathholdSettings,
+            (SCAN_INPUT,),
+        ),
+        Job(
+            "register",
+            "find the field that takes each point of one image to its place in another",
+            RegisterSettings,
+            (("fixed", "the image whose grid the field is on"), ("moving", "the image to align with it")),
         ),
         Job("simulate", "make a scan of a breathing phantom, with its truth", SimulateSettings),
         Job("demo", "simulate, reconstruct, and show the errors against the truth", Settings),

@@ -7,6 +7,7 @@ from typing import Any
 from respmotion.errors import InputError
 from respmotion.io.dicom.folder import DicomFolder
 from respmotion.io.scans import find_images, scan_from
+from respmotion.io.series import series_by_phase
 from respmotion.settings.reconstruct import ScanSettings
 
 _TIMING = {
@@ -31,6 +32,11 @@ def describe(path: Path, settings: ScanSettings) -> dict[str, Any]:
             understood = {"error": str(error)}
         listed.append(understood | series.summary())
     notes = [f"There are {len(listed)} series: choose with --series.", *source.notes(source.series)]
+    if phased := series_by_phase(source.series):
+        names = ", ".join(series.name for series in phased[1])
+        notes[0] = (
+            f"Series {names} are breathing phases, by their {phased[0]}; breathhold reads them in that order."
+        )
     images = sum(series["images"] for series in listed)
     return {"images": images, "positions": None, "timing": None, "series": listed, "notes": notes}
 

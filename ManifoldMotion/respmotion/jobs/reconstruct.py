@@ -35,7 +35,7 @@ def run(source: Path, settings: ReconstructSettings, report: Report) -> None:
         save_reconstruction(result, report.folder)
         write_volumes(result, settings, report)
     if report.pictures:
-        from respmotion.jobs.pictures import draw_reconstruction
+        from respmotion.jobs.pictures.reconstruction import draw_reconstruction
 
         with report.timed("draw"):
             draw_reconstruction(result, report.folder / "overview.png")

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from respmotion.values import SlicePosition
+from respmotion.values import Grid, SlicePosition
 
 _MOST_PIXELS = 2**13
 
@@ -12,6 +12,12 @@ _MOST_PIXELS = 2**13
 def binning(position: SlicePosition) -> int:
     _, rows, columns = position.plane.shape
     return min(math.ceil(math.sqrt(rows * columns / _MOST_PIXELS)), rows, columns)
+
+
+def binned_plane(position: SlicePosition) -> Grid:
+    plane, factor = position.plane, binning(position)
+    origin = plane.to_points((0, (factor - 1) / 2, (factor - 1) / 2))
+    return Grid((1, *(n // factor for n in plane.shape[1:])), origin, plane.steps * [[1], [factor], [factor]])
 
 
 def binned(position: SlicePosition) -> np.ndarray:

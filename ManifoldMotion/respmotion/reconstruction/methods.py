@@ -5,10 +5,11 @@ import numpy as np
 from respmotion.errors import InputError
 from respmotion.io.traces import read_trace
 from respmotion.parallel import each
-from respmotion.reconstruction.depth import from_exhale_to_inhale, slice_depths
+from respmotion.reconstruction.depth import slice_depths
 from respmotion.reconstruction.features import binned
 from respmotion.reconstruction.result import Reconstruction
 from respmotion.reconstruction.thesis import Datasets, match_slices
+from respmotion.registration.flow import from_exhale_to_inhale
 from respmotion.settings.reconstruct import AlignSettings
 from respmotion.values import SliceScan
 

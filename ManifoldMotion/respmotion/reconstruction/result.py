@@ -48,8 +48,7 @@ class Reconstruction:
     def frames(self, numbers: Sequence[int], stack: int = 0) -> VolumeSeries:
         times = self.scan.timing.slice_times
         return VolumeSeries(
-            self.scan.stacks[stack].grid,
             len(numbers),
-            lambda n: self.frame(numbers[n], stack).voxels,
+            lambda n: self.frame(numbers[n], stack),
             None if times is None else times[list(numbers)],
         )

@@ -91,12 +91,18 @@ class AlignSettings(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExportSettings(Settings):
+class VolumeOutput(Settings):
+    format: str = setting(
+        "nrrd", "Format", "File format of the volumes.", choices=("nrrd", "nifti"), advanced=True
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportSettings(VolumeOutput):
     frames: str | None = setting(
         None, "Frames", "Frames to write, as START:STOP:STEP. Without it, the breathing bins are written."
     )
     bins: int = setting(10, "Bins", "Number of breathing bins.", limits=(2, 50))
-    format: str = setting("nrrd", "Format", "File format of the volumes.", choices=("nrrd", "nifti"))
 
 
 @dataclass(frozen=True, kw_only=True)

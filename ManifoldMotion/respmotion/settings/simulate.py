@@ -6,6 +6,15 @@ from respmotion.settings.base import Settings, setting
 
 @dataclass(frozen=True, kw_only=True)
 class SimulateSettings(Settings):
+    kind: str = setting(
+        "slices",
+        "Kind of scan",
+        "slices: one slice at a time, for reconstruct. volumes: a series in free breathing, for breathhold. "
+        "phases: one breath, sorted as a 4D CT is.",
+        choices=("slices", "volumes", "phases"),
+    )
+    modality: str = setting("MR", "Modality", "Contrast of the phantom.", choices=("MR", "CT"))
+    volumes: int = setting(12, "Volumes", "Number of volumes or phases.", limits=(1, 1000))
     anatomy: Path | None = setting(None, "Anatomy", "Your own volume, at exhale, in place of the phantom.")
     scheme: str = setting(
         "continuous",
@@ -30,7 +39,13 @@ class SimulateSettings(Settings):
     positions: int = setting(24, "Positions", "Number of slice positions.", limits=(1, 200))
     samples: int = setting(40, "Samples", "Images at each position.", limits=(1, 2000))
     pixel: float = setting(2.5, "Pixel size", "Size of a pixel.", unit="mm", limits=(0.5, 10))
-    gap: float = setting(8.0, "Slice spacing", "Distance between positions.", unit="mm", limits=(1, 50))
+    gap: float | None = setting(
+        None,
+        "Slice spacing",
+        "Distance between slices. Default: 8, or for volumes the pixel size.",
+        unit="mm",
+        limits=(0.5, 50),
+    )
     amplitude: float = setting(
         18.0, "Amplitude", "Descent of the diaphragm in a usual breath.", unit="mm", limits=(0, 40)
     )

@@ -31,6 +31,12 @@ def breathing(times: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.column_stack([np.interp(times, clock, mode) for mode in (diaphragm, chest, side, heart)])
 
 
+def one_breath(count: int) -> np.ndarray:
+    """Even phases from inhale, as a 4D CT counts them, with the chest a little behind: (phase, mode)."""
+    phases = np.arange(count)[:, None] / count - [0, 0.08]
+    return np.hstack([abs(np.cos(np.pi * phases)) ** 3, np.zeros((count, 2))])
+
+
 def shared_states(counts: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
     """TYPE 1 (thesis B.1): every position sees the same volumes, here in its own order: (position, sample, mode)."""
     positions, samples = counts

@@ -8,7 +8,7 @@ from pydicom.uid import CTImageStorage, MRImageStorage, generate_uid
 
 from respmotion.io.dicom.writing import write_slice
 from respmotion.progress import track
-from respmotion.values import SliceScan
+from respmotion.values import SliceScan, VolumeSeries
 
 _START = datetime(2000, 1, 1, 12)
 
@@ -32,7 +32,7 @@ def acquisition_tags(seconds: float) -> dict[str, str]:
 
 
 def write_scan(folder: Path, scan: SliceScan, thickness: float) -> None:
-    folder.mkdir()
+    folder.mkdir(parents=True)
     header, times = phantom_header(scan.modality, thickness), scan.timing.times
     for frame in track(range(len(scan)), "Writing DICOM"):
         position = scan.positions[scan.position_of[frame]]
@@ -42,3 +42,24 @@ def write_scan(folder: Path, scan: SliceScan, thickness: float) -> None:
         write_slice(
             folder / f"{frame:05}.dcm", header, position.plane, image, InstanceNumber=frame + 1, **order
         )
+
+
+def write_series(folder: Path, series: VolumeSeries, modality: str) -> None:
+    """Volumes with times share a series; phases get one each."""
+    header = phantom_header(modality, series[0].grid.spacing[0])
+    for frame in track(range(len(series)), "Writing DICOM"):
+        volume, tags = series[frame], {} if series.times is None else acquisition_tags(series.times[frame])
+        if series.times is None:
+            header.SeriesInstanceUID, header.SeriesNumber = generate_uid(None), frame + 1
+            header.SeriesDescription = f"Simulated phase {100 * frame / len(series):.4g}%"
+        (folder / str(frame)).mkdir(parents=True)
+        for k, image in enumerate(volume.voxels):
+            number = frame * len(volume.voxels) + k + 1
+            write_slice(
+                folder / f"{frame}/{k:04}.dcm",
+                header,
+                volume.grid.plane(k),
+                image,
+                InstanceNumber=number,
+                **tags,
+            )

@@ -13,7 +13,7 @@ from respmotion.settings.simulate import SimulateSettings
 from respmotion.simulation import breathing
 from respmotion.simulation.anatomy import anatomy_of, generated_anatomy
 from respmotion.simulation.subject import Subject
-from respmotion.values import Grid, SlicePosition, SliceScan, Timing, VolumeSeries
+from respmotion.values import Grid, SlicePosition, SliceScan, Timing, Volume, VolumeSeries
 from respmotion.values.arrays import as_type
 
 THICKNESS = 8.0
@@ -35,12 +35,16 @@ class SimulatedScan:
         """Noise-free volumes at those instants, with the heart at rest."""
         grid = self.scan.stacks[stack].grid
         camera = self.subject.camera(grid, THICKNESS)
-        return VolumeSeries(grid, len(frames), lambda n: camera(self.states[frames[n]] * [1, 1, 1, 0]))
+        return VolumeSeries(
+            len(frames), lambda n: Volume(camera(self.states[frames[n]] * [1, 1, 1, 0]), grid)
+        )
 
 
 def make_subject(settings: SimulateSettings) -> Subject:
     if settings.anatomy is None:
-        anatomy = generated_anatomy(np.random.default_rng([settings.seed, 0]), settings.lesion)
+        anatomy = generated_anatomy(
+            np.random.default_rng([settings.seed, 0]), settings.lesion, settings.modality
+        )
         return Subject(anatomy, settings.amplitude)
     volume = read_volume(settings.anatomy)
     if min(volume.grid.shape) < 4 or np.ptp(volume.voxels) == 0 or abs(volume.voxels).max() > 25000:
@@ -75,10 +79,11 @@ def _planes(subject: Subject, orientation: str, count: int, settings: SimulateSe
     body, (down, across) = subject.anatomy, np.array(_DOWN_AND_ACROSS[orientation])
     extent = abs(body.grid.steps).T @ body.grid.shape
     normal = np.cross(across, down)
+    gap = settings.gap or THICKNESS
     shape = np.array([count, *(round(extent @ abs(axis) / settings.pixel) for axis in (down, across))])
-    steps = np.array([normal * settings.gap, down * settings.pixel, across * settings.pixel])
+    steps = np.array([normal * gap, down * settings.pixel, across * settings.pixel])
     # A narrow stack is centred on the right dome, where a radiographer would put it.
-    room = max(0.0, body.radii @ abs(normal) * 0.7 - count * settings.gap / 2)
+    room = max(0.0, body.radii @ abs(normal) * 0.7 - count * gap / 2)
     centre = body.grid.centre + normal * np.clip((body.dome - body.grid.centre) @ normal, -room, room)
     stack = Grid(tuple(shape), centre - (shape - 1) / 2 @ steps, steps)
     return [stack.plane(k) for k in range(count)]

@@ -66,8 +66,34 @@ class Grid:
 
     def points(self) -> np.ndarray:
         """Every voxel's centre: (*shape, 3)."""
-        k, j, i = (np.outer(np.arange(n), step).astype(np.float32) for n, step in zip(self.shape, self.steps))
-        return (k[:, None, None] + j[:, None] + self.origin.astype(np.float32)) + i
+        return np.moveaxis(self.coordinates(), 0, -1)
+
+    def coordinates(self) -> np.ndarray:
+        """Every voxel's centre: (3, *shape)."""
+        k, j, i = (np.outer(step, np.arange(n)).astype(np.float32) for n, step in zip(self.shape, self.steps))
+        k += self.origin[:, None].astype(np.float32)
+        return (k[:, :, None, None] + j[:, None, :, None]) + i[:, None, None]
+
+    @property
+    def axes(self) -> list[int]:
+        """Those with more than one voxel: three for a volume, two for a slice."""
+        return [axis for axis in range(3) if self.shape[axis] > 1]
+
+    def coarsened(self, spacing: ArrayLike) -> "Grid":
+        """From the same first voxel to the same last, about `spacing` apart but never finer than now."""
+        intervals = np.array(self.shape) - 1
+        fewer = np.rint(intervals * self.spacing / np.asarray(spacing)).clip(1, None).clip(None, intervals)
+        return Grid(tuple(fewer + 1), self.origin, self.steps * (intervals.clip(1) / fewer.clip(1))[:, None])
+
+    def cropped(self, box: tuple[slice, ...]) -> "Grid":
+        spans = [range(n)[part] for n, part in zip(self.shape, box)]
+        steps = self.steps * [[span.step] for span in spans]
+        return Grid(tuple(map(len, spans)), self.to_points([span.start for span in spans]), steps)
+
+    def indices_in(self, other: "Grid") -> np.ndarray:
+        """Where this grid's voxels lie in `other`: (3, *shape)."""
+        moved = Grid(self.shape, other.to_indices(self.origin), self.steps @ np.linalg.inv(other.steps))
+        return moved.coordinates()
 
     def plane(self, k: int) -> "Grid":
         return Grid((1, *self.shape[1:]), self.origin + k * self.steps[0], self.steps)
@@ -78,6 +104,9 @@ class Grid:
             return False
         corners = np.vstack([np.zeros(3), np.diag(np.array(self.shape) - 1)])
         return bool(abs(other.to_indices(self.to_points(corners)) - corners).max() < 0.01)
+
+    def summary(self) -> dict[str, Any]:
+        return {"matrix": list(self.shape[::-1]), "spacing_mm": self.spacing[::-1].round(4).tolist()}
 
     def as_json(self) -> dict[str, Any]:
         return {"shape": list(self.shape), "origin": self.origin.tolist(), "steps": self.steps.tolist()}

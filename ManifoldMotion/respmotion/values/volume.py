@@ -21,11 +21,10 @@ class Volume:
 
 @dataclass(frozen=True, eq=False)
 class VolumeSeries:
-    """Frames on one grid, made or read when they are asked for."""
+    """Frames that are made or read when they are asked for. Each has its own grid."""
 
-    grid: Grid
     count: int
-    load: Callable[[int], np.ndarray]
+    load: Callable[[int], Volume]
     times: np.ndarray | None = None
 
     def __post_init__(self) -> None:
@@ -34,11 +33,27 @@ class VolumeSeries:
             if self.times.shape != (self.count,):
                 raise InputError(f"{self.times.size} times do not fit {self.count} frames")
 
+    @classmethod
+    def of(cls, frames: np.ndarray, grid: Grid, times: np.ndarray | None = None) -> "VolumeSeries":
+        return cls(len(frames), lambda frame: Volume(frames[frame], grid), times)
+
+    def kept(self, most_bytes: float) -> "VolumeSeries":
+        """The same frames, of which as many as fit stay in memory once they have been read."""
+        held: dict[int, Volume] = {}
+
+        def load(frame: int) -> Volume:
+            volume = held.get(frame) or self.load(frame)
+            if (len(held) + 1) * volume.voxels.nbytes <= most_bytes:
+                held[frame] = volume
+            return volume
+
+        return VolumeSeries(self.count, load, self.times)
+
     def __len__(self) -> int:
         return self.count
 
     def __getitem__(self, frame: int) -> Volume:
-        return Volume(self.load(range(self.count)[frame]), self.grid)
+        return self.load(range(self.count)[frame])
 
     def __iter__(self) -> Iterator[Volume]:
         return (self[frame] for frame in range(self.count))

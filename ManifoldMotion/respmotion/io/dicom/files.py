@@ -11,6 +11,7 @@ import pydicom
 
 from respmotion.errors import InputError, one_line
 from respmotion.io.dicom.mosaic import tiles
+from respmotion.io.dicom.phases import breathing_phases
 from respmotion.io.dicom.pixels import Pixels, rescale_of
 from respmotion.io.dicom.tags import Tags, frame_tags
 from respmotion.io.ordering import Stamps
@@ -145,4 +146,4 @@ def _stamps(tags: Tags, place_in_file: float) -> Stamps:
         or "CG" in tags.text("ScanOptions").split("\\")
     )
     elapsed = {name: ms / 1000 for name, ms in present(tags.number, "TriggerTime") if not gated}
-    return Stamps(dict(present(tags.clock, *_CLOCKS)), elapsed, counters)
+    return Stamps(dict(present(tags.clock, *_CLOCKS)), elapsed, counters, breathing_phases(tags))

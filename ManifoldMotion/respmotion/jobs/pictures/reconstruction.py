@@ -1,11 +1,10 @@
-"""The command's pictures. Only this file needs matplotlib."""
-
 from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from respmotion.jobs.pictures.cuts import show_cut
 from respmotion.reconstruction.result import Reconstruction
 from respmotion.values import Volume
 
@@ -62,25 +61,3 @@ def _across_the_slices(volume: Volume, exhale: Volume, inhale: Volume) -> tuple[
         axis = 1 + int(abs(volume.grid.directions[1:, 1]).argmax())
     change = abs(inhale.voxels.astype(np.float32) - exhale.voxels).sum((0, 3 - axis)) ** 2
     return axis, round(float(change @ np.arange(len(change)) / (change.sum() or 1)))
-
-
-def show_cut(
-    axes: Axes, volume: Volume, axis: int, index: int, window: np.ndarray, title: str, colours: str = "gray"
-) -> None:
-    """One plane of the volume, to scale, and turned as a radiologist expects it."""
-    image, steps = volume.voxels.take(index, axis), np.delete(volume.grid.steps, axis, 0)
-    leading = abs(steps).argmax(1)
-    if leading[0] < leading[1]:
-        image, steps, leading = image.T, steps[::-1], leading[::-1]
-    flips = [a for a in (0, 1) if (steps[a, leading[a]] < 0) != (leading[a] == 2)]
-    aspect = float(np.linalg.norm(steps[0]) / np.linalg.norm(steps[1]))
-    axes.imshow(
-        np.flip(image, tuple(flips)),
-        cmap=colours,
-        vmin=window[0],
-        vmax=window[1],
-        aspect=aspect,
-        interpolation="nearest",
-    )
-    axes.set_title(title)
-    axes.set_axis_off()

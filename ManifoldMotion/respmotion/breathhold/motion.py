@@ -1,0 +1,114 @@
+"""The field from the reference to every frame: first roughly, then against a quiet template."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from respmotion.breathhold.fusion import fuse
+from respmotion.breathhold.lowrank import FEWEST_FRAMES, shared_motion
+from respmotion.parallel import each
+from respmotion.registration.engine import Registrar, without_folds
+from respmotion.registration.flow import INHALE, from_exhale_to_inhale
+from respmotion.registration.pyramid import Images, level_spacings, voxel_size
+from respmotion.registration.warping import resampled, warp
+from respmotion.settings.register import EngineSettings
+from respmotion.values import DisplacementField, Volume, VolumeSeries
+
+Fields = list[DisplacementField]
+
+# Stiffer than for a lone pair: single frames are noisy, and later steps restore detail.
+_ROUGH_SMOOTHNESS, _FINE_SMOOTHNESS = 2.0, 1.5
+_EVIDENCE = 0.4  # by which the reference's own field must beat the shared motion
+
+
+@dataclass(frozen=True)
+class Alignment:
+    series: VolumeSeries
+    reference: int
+    ordinary: np.ndarray  # frames that may shape what all frames share
+    distances: VolumeSeries | None  # to the organs' surface, if each frame has a mask
+
+    @property
+    def finest(self) -> float:
+        """Single frames are too noisy to be registered at their own voxel size."""
+        grid = self.series[self.reference].grid
+        size = voxel_size(grid)
+        return level_spacings(grid, min(max(1.6 * size, 2), max(4, size)))[-1]
+
+    def images(self, frame: int) -> Images:
+        return Images.of(self.series[frame], self.distances[frame] if self.distances else None)
+
+    def roughly(self, signal: np.ndarray) -> Fields:
+        """The deepest and shallowest breath get a full search; the others start between them."""
+        rough = max(5.6, self.finest)
+        settings = EngineSettings(resolution=min(rough, 16), smoothness=_ROUGH_SMOOTHNESS)
+        registrar = Registrar(self.images(self.reference), settings)
+        rest, depths = DisplacementField.zero(registrar.levels[-1].nodes), signal - signal[self.reference]
+        usable = np.flatnonzero(self.ordinary)
+        ends = [usable[depths[usable].argmin()], usable[depths[usable].argmax()]]
+        searched = each(lambda frame: registrar(self.images(frame))[0], ends, "Finding the motion")
+        end, field = max(zip(ends, searched), key=lambda pair: abs(depths[pair[0]]))
+
+        def register(frame: int) -> DisplacementField:
+            if frame == self.reference:
+                return rest
+            if frame in ends:
+                return searched[ends.index(frame)]
+            start = field.scaled(np.clip(depths[frame] / (depths[end] or 1), -1, 1))
+            return registrar(self.images(frame), [start], coarsest=2 * rough, effort=0.5, jumps=False)[0]
+
+        return each(register, range(len(self.series)), "Aligning frames")
+
+    def finely(self, rough: Fields, organs: Volume, distance: Volume) -> Fields:
+        others = self.ordinary & (np.arange(len(rough)) != self.reference)
+        starts, finest = rough, self.finest
+        if others.sum() >= FEWEST_FRAMES:
+            shared = shared_motion(rough, others)
+            # What the model predicts for the reference is its noise, which every field has picked up.
+            starts = [DisplacementField(f.vectors - shared[self.reference].vectors, f.grid) for f in shared]
+        template = self._template(starts, others, organs, finest)
+        settings = EngineSettings(resolution=min(finest, 16), smoothness=_FINE_SMOOTHNESS)
+        registrar = Registrar(Images.of(template, resampled(distance, template.grid)), settings)
+
+        def register(frame: int) -> DisplacementField:
+            start = starts[frame] if self.ordinary[frame] else rough[frame]
+            return registrar(self.images(frame), [start], 1.6 * max(finest, 4), effort=0.5, jumps=False)[0]
+
+        fields = each(register, range(len(rough)), "Refining")
+        modelled = shared_motion(fields, self.ordinary)[self.reference]
+        own = registrar.where_evident(
+            self.images(self.reference), modelled, fields[self.reference], _EVIDENCE
+        )
+        fields = _seen_from(own, fields)
+        fields[self.reference] = DisplacementField.zero(own.grid)
+        return fields
+
+    def _template(self, fields: Fields, frames: np.ndarray, organs: Volume, mm: float) -> Volume:
+        grid = self.series[self.reference].grid.coarsened(mm)
+
+        def aligned(frame: int) -> tuple[np.ndarray, np.ndarray]:
+            soft = Images.of(self.series[frame]).shrunk(mm, 1.6)
+            return warp(Volume(soft.voxels[0], soft.grid), fields[frame], grid)
+
+        reference = Volume(aligned(self.reference)[0], grid)
+        return fuse(reference, 1, aligned, [(int(n), 1) for n in np.flatnonzero(frames)], organs, "").volume
+
+
+def breathing_signal(fields: Fields, organs: Volume, kept: np.ndarray) -> np.ndarray:
+    """How far the organs have moved along their main direction, from exhale to inhale."""
+    share = resampled(organs, fields[0].grid).voxels + np.float32(1e-6)
+    shifts = np.array([np.tensordot(field.vectors, share, 3) for field in fields], float)
+    direction = np.linalg.svd(shifts[kept] - shifts[kept].mean(0))[2][0]
+    depths = shifts @ direction * (1 if direction @ INHALE >= 0 else -1)
+    return from_exhale_to_inhale(depths, kept)
+
+
+def from_mid_position(fields: Fields, shares: np.ndarray) -> Fields:
+    """The same mappings, from where each point is on average."""
+    mean = sum(np.float32(share) * field.vectors for share, field in zip(shares, fields))
+    return _seen_from(DisplacementField(np.asarray(mean), fields[0].grid), fields)
+
+
+def _seen_from(origin: DisplacementField, fields: Fields) -> Fields:
+    back = origin.inverse()
+    return each(lambda field: without_folds([back.then(field)])[0], fields)

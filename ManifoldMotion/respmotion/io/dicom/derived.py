@@ -1,0 +1,94 @@
+"""Our volumes as DICOM series that belong with their source: same patient, study and frame of reference."""
+
+import contextlib
+import warnings
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+import pydicom
+from pydicom import Dataset
+from pydicom.uid import CTImageStorage, MRImageStorage, generate_uid
+
+from respmotion.errors import InputError
+from respmotion.io.dicom.writing import decimals, write_slice
+from respmotion.values import Volume
+from respmotion.values.arrays import as_type
+from respmotion.version import VERSION
+
+# Copied, or written empty, as the standard's type 2 asks.
+_REQUIRED = "PatientName PatientID PatientBirthDate PatientSex StudyInstanceUID StudyDate StudyTime StudyID"
+_REQUIRED += (
+    " ReferringPhysicianName AccessionNumber FrameOfReferenceUID PositionReferenceIndicator PatientPosition"
+)
+_BY_MODALITY = {"CT": "KVP", "MR": "ScanOptions MRAcquisitionType RepetitionTime EchoTime EchoTrainLength"}
+# Copied if present. Planning systems choose a CT's density table by its scanner.
+_OPTIONAL = "SpecificCharacterSet IssuerOfPatientID StudyDescription BodyPartExamined Manufacturer"
+_OPTIONAL += (
+    " ManufacturerModelName StationName MagneticFieldStrength ConvolutionKernel WindowCenter WindowWidth"
+)
+
+
+class DerivedSeries:
+    """Writes any number of series that were derived from the one that `source` belongs to."""
+
+    def __init__(self, source: Path | None) -> None:
+        if source is None:
+            raise InputError("--dicom needs DICOM input, whose patient and study the new series joins")
+        self.source = pydicom.dcmread(source, stop_before_pixels=True, force=True)
+        if self.source.get("Modality") not in _BY_MODALITY:
+            raise InputError("--dicom writes CT and MR only")
+        self._missing_uids = {
+            name: generate_uid(None) for name in ("StudyInstanceUID", "FrameOfReferenceUID")
+        }
+
+    def write(self, folder: Path, volume: Volume, description: str, method: str, number: int = 0) -> None:
+        folder.mkdir(parents=True)
+        with warnings.catch_warnings(action="ignore"):  # pydicom's remarks quote header text
+            header = self._header(description, method, number)
+            pixels = _stored(volume.voxels, header)
+            header.SliceThickness = decimals(abs(volume.grid.steps[0] @ volume.grid.normal))[0]
+            for k, image in enumerate(pixels):
+                write_slice(
+                    folder / f"{k + 1:04}.dcm", header, volume.grid.plane(k), image, InstanceNumber=k + 1
+                )
+
+    def _header(self, description: str, method: str, number: int) -> Dataset:
+        source, header, now = self.source, Dataset(), datetime.now()
+        for name in f"{_REQUIRED} {_BY_MODALITY[source.Modality]} Manufacturer".split():
+            setattr(header, name, None)
+        for name in f"{_REQUIRED} {_BY_MODALITY[source.Modality]} {_OPTIONAL}".split():
+            with contextlib.suppress(KeyError, ValueError):
+                if not source[name].is_empty:
+                    header.add(source[name])
+        for name, uid in self._missing_uids.items():
+            setattr(header, name, header.get(name) or uid)
+        header.Modality, header.SeriesInstanceUID = source.Modality, generate_uid(None)
+        header.SeriesNumber = int(source.get("SeriesNumber") or 0) % 10**6 * 100 + 1000 + number
+        header.SeriesDescription, header.DerivationDescription = (
+            description,
+            f"{method}; respmotion {VERSION}",
+        )
+        header.SeriesDate = header.ContentDate = f"{now:%Y%m%d}"
+        header.SeriesTime = header.ContentTime = f"{now:%H%M%S}"
+        if "BodyPartExamined" not in header:
+            header.Laterality = None
+        if source.Modality == "CT":
+            header.SOPClassUID, header.ImageType = CTImageStorage, ["DERIVED", "SECONDARY", "AXIAL"]
+            header.AcquisitionNumber = None
+        else:
+            header.SOPClassUID, header.ImageType = MRImageStorage, ["DERIVED", "SECONDARY", "OTHER"]
+            header.ScanningSequence, header.SequenceVariant, header.ScanOptions = "RM", "NONE", None
+        return header
+
+
+def _stored(voxels: np.ndarray, header: Dataset) -> np.ndarray:
+    """Whole numbers as they are; anything that they would spoil, through a slope."""
+    largest = float(abs(voxels).max())
+    slope = (
+        1.0 if largest <= 32767 and (largest >= 200 or header.Modality == "CT") else largest / 32000 or 1.0
+    )
+    if slope != 1 or header.Modality == "CT":
+        header.RescaleSlope, header.RescaleIntercept = decimals(slope)[0], "0"
+        header.RescaleType = "HU" if header.Modality == "CT" else "US"
+    return as_type(voxels / np.float32(slope), np.int16)

@@ -1,0 +1,130 @@
+"""The one way in for a series of volumes, or of single slices."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from respmotion.errors import InputError
+from respmotion.io.dicom.folder import DicomFolder, DicomSeries
+from respmotion.io.images import read_image_file, read_volume
+from respmotion.io.limits import MOST_FRAMES, require_size
+from respmotion.io.ordering import order_slices, shared_tags
+from respmotion.io.scans import find_images
+from respmotion.io.slices import LooseSlice, common_type, group_by_plane
+from respmotion.values import Volume, VolumeSeries
+from respmotion.values.stack import Stack
+
+
+@dataclass(frozen=True)
+class SeriesInput:
+    frames: VolumeSeries
+    order: str  # what gave it
+    notes: tuple[str, ...] = ()
+    start: float | None = None  # of the first frame, in seconds past midnight
+    sweep_seconds: float | None = None  # from a frame's first slice to its last
+    dicom_file: Path | None = None  # any one of them, for what a derived series inherits
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "frames": len(self.frames),
+            "order": self.order,
+            **self.frames[0].grid.summary(),
+            "notes": list(self.notes),
+        }
+
+
+def read_series(path: Path | str, series: str | None = None) -> SeriesInput:
+    """A DICOM folder, a 4D NRRD or NIfTI, or a folder of numbered volumes. Folders are read frame by frame."""
+    source = find_images(Path(path))
+    if isinstance(source, DicomFolder):
+        found = _from_dicom(source, series)
+    elif len(source) == 1:
+        image = read_image_file(source[0])
+        found = SeriesInput(VolumeSeries.of(image.frames, image.grid, image.times), "volume number")
+    else:
+        found = SeriesInput(VolumeSeries(len(source), lambda n: read_volume(source[n])), "file number")
+    if len(found.frames) > MOST_FRAMES:
+        raise InputError(f"{path}: {len(found.frames)} frames are past the limit of {MOST_FRAMES}")
+    return found
+
+
+def read_one_volume(path: Path) -> Volume:
+    frames = read_series(path).frames
+    if len(frames) > 1:
+        raise InputError(f"{path}: holds {len(frames)} frames where one volume is needed")
+    return frames[0]
+
+
+def _from_dicom(folder: DicomFolder, wanted: str | None) -> SeriesInput:
+    if not (phased := series_by_phase(folder.series if wanted is None else folder.choose(wanted))):
+        return _sweeps(folder, folder.choose(wanted))
+    tag, chosen = phased
+    folder.joined(chosen)
+    volumes = [_Frame(group_by_plane(series.slices), folder.path) for series in chosen]
+    frames = VolumeSeries(len(volumes), lambda n: volumes[n].load())
+    notes = (*folder.notes(chosen), *dict.fromkeys(note for volume in volumes for note in volume.stack.notes))
+    return SeriesInput(frames, f"breathing phase in {tag}", notes, dicom_file=chosen[0].slices[0].file)
+
+
+def series_by_phase(series: Sequence[DicomSeries]) -> tuple[str, list[DicomSeries]] | None:
+    """The series that each hold one phase of one 4D CT, in order."""
+    tagged = [shared_tags([piece.stamps.phases for piece in one.slices]) for one in series]
+    for tag in dict.fromkeys(name for tags in tagged for name in tags):
+        phases = [
+            (tags[tag][0], n) for n, tags in enumerate(tagged) if tag in tags and np.ptp(tags[tag]) == 0
+        ]
+        if 1 < len(phases) == len(dict(phases)):
+            return tag, [series[n] for _, n in sorted(phases)]
+    return None
+
+
+def _sweeps(folder: DicomFolder, chosen: list[DicomSeries]) -> SeriesInput:
+    stacks = group_by_plane([piece for series in chosen for piece in series.slices])
+    _require_one_stack(stacks, folder.path)
+    pieces, counts = [piece for group in stacks[0] for piece in group], np.array([len(g) for g in stacks[0]])
+    position_of = np.repeat(np.arange(len(counts)), counts)
+    order, timing = order_slices([piece.stamps for piece in pieces], position_of, folder.path)
+    turns = np.array([np.flatnonzero(position_of[order] == p)[: counts.min()] for p in range(len(counts))]).T
+    notes = folder.notes(chosen)
+    if np.ptp(counts):
+        # Only a scan that was stopped in its last sweep still shows which slices belong together.
+        stopped = timing.times is not None and np.ptp(counts) == 1 and turns.max() == turns.size - 1
+        if not stopped or (turns.max(1)[:-1] > turns.min(1)[1:]).any():
+            raise InputError(
+                f"{folder.path}: slice positions have {counts.min()} to {counts.max()} images; files are missing"
+            )
+        notes.append("Left out: the last frame, which is incomplete.")
+    volumes = [_Frame([[[pieces[n]] for n in order[sweep]]], folder.path) for sweep in turns]
+    times = None if timing.times is None else timing.times[turns]
+    return SeriesInput(
+        VolumeSeries(len(volumes), lambda n: volumes[n].load(), None if times is None else times.mean(1)),
+        timing.source,
+        (*notes, *volumes[0].stack.notes),
+        timing.start,
+        float(np.ptp(times, axis=1).max()) if times is not None and timing.kind == "per-slice" else None,
+        pieces[0].file,
+    )
+
+
+def _require_one_stack(stacks: list[list[list[LooseSlice]]], where: Path) -> None:
+    if len(stacks) > 1:
+        raise InputError(f"{where}: holds slices of {len(stacks)} orientations, which do not form volumes")
+
+
+class _Frame:
+    def __init__(self, stacks: list[list[list[LooseSlice]]], where: Path) -> None:
+        _require_one_stack(stacks, where)
+        if any(len(group) > 1 for group in stacks[0]):
+            raise InputError(f"{where}: one breathing phase has several images at one position")
+        self.pieces = [group[0] for group in stacks[0]]
+        require_size((len(self.pieces), *self.pieces[0].plane.shape[1:]), where)
+        self.stack = Stack.of([piece.plane for piece in self.pieces], np.arange(len(self.pieces)))
+
+    def load(self) -> Volume:
+        dtype = common_type(self.pieces)
+        return Volume(
+            self.stack.voxels([piece.load().astype(dtype) for piece in self.pieces]), self.stack.grid
+        )

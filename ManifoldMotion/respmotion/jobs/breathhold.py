@@ -1,0 +1,129 @@
+from dataclasses import fields, replace
+from pathlib import Path
+
+import numpy as np
+
+from respmotion.breathhold.gates import FrameQuality
+from respmotion.breathhold.measures import paper_measures
+from respmotion.breathhold.method import BreathHold, hold_breath
+from respmotion.errors import InputError
+from respmotion.io.dicom.derived import DerivedSeries
+from respmotion.io.images import VOLUME_ENDINGS, write_field, write_volume
+from respmotion.io.limits import require_room
+from respmotion.io.series import SeriesInput, read_series
+from respmotion.io.tables import write_table
+from respmotion.io.traces import read_trace
+from respmotion.jobs.report import Report
+from respmotion.parallel import each
+from respmotion.registration.warping import resampled
+from respmotion.settings.breathhold import BreathholdSettings
+from respmotion.values import Volume
+
+_LONGEST_SWEEP_S = 2.0  # half a breath
+
+
+def run(source: Path, settings: BreathholdSettings, report: Report) -> None:
+    with report.timed("read"):
+        found = read_series(source, settings.series)
+        series = found.frames
+        if settings.frame_interval:
+            series = replace(series, times=settings.frame_interval * np.arange(len(series)))
+        masks = read_series(settings.mask).frames if settings.mask else None
+        trace = read_trace(settings.trace) if settings.trace else None
+        derived = DerivedSeries(found.dicom_file) if settings.dicom else None
+    if (found.sweep_seconds or 0) > _LONGEST_SWEEP_S:
+        raise InputError(
+            f"{source}: each volume took {found.sweep_seconds:.1f} s slice by slice, so it shows no single "
+            "breathing state; reconstruct it first, and fuse the bins"
+        )
+    if settings.save_fields:
+        require_room(report.folder, 12 * len(series) * series[0].voxels.size, f"{len(series)} fields")
+    with report.timed("fuse"):
+        held = hold_breath(series, settings, masks=masks, trace=trace, start=found.start)
+    with report.timed("write"):
+        _write(held, series.times, settings, report.folder)
+        if derived:
+            derived.write(
+                report.folder / "dicom",
+                held.volume,
+                "Virtual breath-hold",
+                "Fusion of a free-breathing series",
+            )
+        report.add(**paper_measures(held.volume, held.reference, held.distance, settings.band))
+    _describe(held, found, settings, report)
+    _check(held, masks is not None and len(masks) > 1, report)
+    if report.pictures:
+        from respmotion.jobs.pictures.breathhold import draw_breath_hold
+
+        with report.timed("draw"):
+            draw_breath_hold(held, report.folder / "overview.png")
+
+
+def _write(held: BreathHold, times: np.ndarray | None, settings: BreathholdSettings, folder: Path) -> None:
+    grid = held.volume.grid
+    organs = Volume((resampled(held.distance, grid).voxels <= 0).astype(np.uint8), grid)
+    volumes = {
+        "breathhold": held.volume,
+        "reference": held.reference,
+        "uncertainty": held.uncertainty,
+        "organs": organs,
+    }
+    each(lambda name: write_volume(folder / (name + VOLUME_ENDINGS[settings.format]), volumes[name]), volumes)
+    columns = {"frame": range(len(held.weights))} | ({} if times is None else {"time": times})
+    measured = {
+        f.name: [getattr(quality, f.name, "") for quality in held.qualities] for f in fields(FrameQuality)
+    }
+    failed = {"failed": [" + ".join(names) for names in held.failures]}
+    write_table(
+        folder / "weights.csv", columns | {"signal": held.signal, "weight": held.weights} | measured | failed
+    )
+    if settings.save_fields:
+        (folder / "fields").mkdir()
+        each(
+            lambda n: write_field(folder / f"fields/{n:03}.nrrd", held.fields[n].on(grid)),
+            range(len(held.fields)),
+            "Writing fields",
+        )
+
+
+def _describe(held: BreathHold, found: SeriesInput, settings: BreathholdSettings, report: Report) -> None:
+    count, used = len(held.weights), int((held.weights > 0).sum())
+    effective = float(1 / (held.weights**2).sum())
+    followed = held.trace is not None and held.trace.agrees
+    report.add(
+        inputs=found.summary(),
+        reference_frame=held.reference_frame,
+        mask_frame=held.mask_frame,
+        signal_source="trace" if followed else "images",
+        effective_frames=effective,
+        left_out=[frame for frame, failed in enumerate(held.failures) if failed],
+    )
+    report.say(f"{count} frames, ordered by {found.order}.", *found.notes)
+    if held.mask_frame is not None:
+        report.say(f"The mask was carried from frame {held.mask_frame}.")
+    state = "the mid-position" if settings.reference == "mid-position" else f"frame {held.reference_frame}"
+    report.say(f"Fused {used} of them at {state}, as quiet as the mean of {effective:.1f} frames at best.")
+
+
+def _check(held: BreathHold, guided: bool, report: Report) -> None:
+    def worst(name: str, pick: np.ufunc) -> float:
+        return float(pick.reduce([getattr(quality, name) for quality in held.qualities if quality]))
+
+    details = {
+        "Folding": f"At most {worst('crushed_percent', np.maximum):.1f}% of the organs is folded or crushed.",
+        "Inverse consistency": f"There and back again misses by at most {worst('round_trip_mm', np.maximum):.1f} mm.",
+        "Boundary agreement": f"Organ boundaries overlap by a Dice of at least {worst('band_dice', np.minimum):.2f}."
+        + " These masks guided the alignment, so that is no evidence of accuracy." * guided,
+        "Residual": f"Aligned frames correlate with the reference at {worst('correlation', np.minimum):.2f} or more.",
+    }
+    for gate, detail in details.items():
+        failing = [str(frame) for frame, failed in enumerate(held.failures) if gate in failed]
+        left_out = f"Left out: frame{'s' * (len(failing) > 1)} {', '.join(failing)}. " if failing else ""
+        report.check(gate, not failing, left_out + detail)
+    if fit := held.trace:
+        turned, ignored = (
+            ", turned upside down" * (fit.correlation < 0),
+            " The images gave the signal instead." * (not fit.agrees),
+        )
+        detail = f"Read {fit.offset:+.2f} s later{turned}, it correlates with the images at {abs(fit.correlation):.2f}."
+        report.check("Trace fits the images", fit.agrees, detail + ignored)

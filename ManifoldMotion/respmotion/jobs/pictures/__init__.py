@@ -1,0 +1,1 @@
+"""The command's pictures. Only this package needs matplotlib."""

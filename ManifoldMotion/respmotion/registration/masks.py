@@ -1,0 +1,25 @@
+import numpy as np
+import SimpleITK as sitk
+
+from respmotion.errors import InputError
+from respmotion.registration.warping import resampled
+from respmotion.values import Grid, Volume
+from respmotion.values.itk import to_itk
+
+
+def mask_on(mask: Volume, grid: Grid, what: str = "the mask") -> np.ndarray:
+    """Every voxel that is not zero is inside."""
+    inside = (
+        resampled(Volume((mask.voxels != 0).astype(np.float32), mask.grid), grid, outside=0).voxels >= 0.5
+    )
+    if inside.all() or not inside.any():
+        raise InputError(f"{what} is {'full' if inside.any() else 'empty'} where the image is")
+    return inside
+
+
+def signed_distance(mask: Volume, grid: Grid) -> Volume:
+    """To the mask's surface in mm, negative inside."""
+    image = to_itk(mask_on(mask, grid).astype(np.uint8), grid)
+    distance = sitk.GetArrayFromImage(sitk.SignedMaurerDistanceMap(image, False, False, True))
+    # ITK measures from the centres of the outermost voxels inside.
+    return Volume(distance - np.float32(grid.spacing[grid.axes].min() / 2), grid)

@@ -1,0 +1,84 @@
+from dataclasses import dataclass
+from pathlib import Path
+
+from respmotion.errors import InputError
+from respmotion.settings.base import Settings, setting
+from respmotion.settings.reconstruct import SeriesChoice, VolumeOutput
+
+REFERENCES = ("median", "end-exhale", "end-inhale", "mid-position")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FusionSettings(Settings):
+    reference: str = setting(
+        "median", "Reference", f"The breathing state to hold: {', '.join(REFERENCES)}, or a frame number."
+    )
+    mask_frame: int | None = setting(
+        None,
+        "Frame of the mask",
+        "The frame that a single mask was drawn on. Default: the one that it fits best.",
+        limits=(0, 1e6),
+        advanced=True,
+    )
+    smoothing: str = setting(
+        "ema",
+        "Trace smoothing",
+        "Exponential moving average, Savitzky-Golay, or none.",
+        choices=("ema", "savgol", "none"),
+        advanced=True,
+    )
+    alpha: float = setting(
+        2.0,
+        "Alpha",
+        "How much less a frame counts the further it is from the reference.",
+        limits=(0, 50),
+        advanced=True,
+    )
+    beta: float = setting(
+        1.0,
+        "Beta",
+        "How much less a frame counts the worse its organ boundaries match.",
+        limits=(0, 50),
+        advanced=True,
+    )
+    band: float = setting(
+        5.0,
+        "Boundary band",
+        "Width of the band around organ boundaries.",
+        unit="voxels",
+        limits=(1, 50),
+        advanced=True,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.reference not in REFERENCES and not self.reference.isdecimal():
+            raise InputError(
+                f"--reference: '{self.reference}' is neither {', '.join(REFERENCES)} nor a frame number"
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class BreathholdSettings(VolumeOutput, FusionSettings, SeriesChoice):
+    mask: Path | None = setting(
+        None,
+        "Organ mask",
+        "One mask for each frame, or one mask drawn on one frame. Without it, moving organs are found.",
+    )
+    trace: Path | None = setting(
+        None,
+        "Breathing trace",
+        "CSV, Varian .vxp, Siemens .resp or BIDS physio. Without it, the images give the signal.",
+    )
+    frame_interval: float | None = setting(
+        None,
+        "Frame interval",
+        "Time between frames, where the files lack it.",
+        unit="s",
+        limits=(0.001, 600),
+        advanced=True,
+    )
+    dicom: bool = setting(False, "Write DICOM", "Also write derived DICOM, in the study of the DICOM input.")
+    save_fields: bool = setting(
+        False, "Keep motion fields", "Write the field from the reference to each frame."
+    )
