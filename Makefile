@@ -17,6 +17,7 @@ lint: .venv/installed-test
 
 bench: .venv/installed
 	$(BIN)/python Testing/benchmarks/reconstruction.py
+	$(BIN)/python Testing/benchmarks/breathhold.py
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

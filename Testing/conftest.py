@@ -7,13 +7,18 @@ import pytest
 from respmotion.cli import main
 from respmotion.settings.simulate import SimulateSettings
 from respmotion.simulation.export import write_scan
-from respmotion.simulation.slices import THICKNESS, simulate_scan
+from respmotion.simulation.slices import THICKNESS, make_subject, simulate_scan
 
 
 @pytest.fixture(scope="session")
-def simulated():
+def subject():
+    return make_subject(SimulateSettings())
+
+
+@pytest.fixture(scope="session")
+def simulated(subject):
     return simulate_scan(
-        SimulateSettings(orientation="coronal", gap=4, positions=6, samples=40, pixel=4, gated=True)
+        SimulateSettings(orientation="coronal", gap=4, positions=6, samples=40, pixel=4, gated=True), subject
     )
 
 

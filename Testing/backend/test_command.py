@@ -97,6 +97,8 @@ def test_help_loads_no_numerics():
     assert subprocess.call([sys.executable, "-c", script]) == 0
 
 
-def test_the_demo_beats_the_unsorted_scan(tmp_path):
-    errors = respmotion.run("demo", output=tmp_path / "demo")["reconstruction_error"]
+def test_the_demo_beats_the_unsorted_scan_and_the_single_frame(tmp_path):
+    report = respmotion.run("demo", output=tmp_path / "demo")
+    assert report["fusion_error"]["fused"] < 0.7 * report["fusion_error"]["one_frame"]
+    errors = report["reconstruction_error"]
     assert errors["reconstructed"] < 0.85 * errors["unsorted"]

@@ -45,14 +45,23 @@ class Inspector:
         )
         self.points = self.grid.points()
 
-    def __call__(self, frame: Volume, field: DisplacementField, distance: Volume | None) -> FrameQuality:
-        soft = Images.of(frame).shrunk(self.mm, 1.6)
-        voxels, seen = warp(Volume(soft.voxels[0], soft.grid), field, self.grid, sharp=False)
+    def __call__(
+        self, frames: Images, fields: Sequence[DisplacementField], distances: Sequence[Volume | None]
+    ) -> list[FrameQuality]:
+        soft = frames.shrunk(self.mm, 1.6)
+        settings = EngineSettings(resolution=float(np.clip(1.6 * self.mm, 0.1, 16)))
+        references = Images(self.reference.voxels.repeat(len(fields), 0), self.grid)
+        backward = Registrar(soft, settings)(references, effort=0.6, jumps=False)
+        volumes = [Volume(voxels, soft.grid) for voxels in soft.voxels]
+        return list(map(self._quality, volumes, fields, backward, distances))
+
+    def _quality(
+        self, frame: Volume, field: DisplacementField, backward: DisplacementField, distance: Volume | None
+    ) -> FrameQuality:
+        voxels, seen = warp(frame, field, self.grid, sharp=False)
         inside = self.organs & seen if (self.organs & seen).any() else self.organs
         wanted, found = self.reference.voxels[0][inside].astype(float), voxels[inside].astype(float)
         covariance = np.mean((wanted - wanted.mean()) * (found - found.mean()))
-        settings = EngineSettings(resolution=float(np.clip(1.6 * self.mm, 0.1, 16)))
-        backward = Registrar(soft, settings)(self.reference, effort=0.6, jumps=False)[0]
         error = field.then(backward)
         if distance is None:
             # A mask carried by `field` would fit by construction, so the other registration carries it.

@@ -11,9 +11,9 @@ from respmotion.breathhold.organs import carried, frame_drawn_on, moving_organs
 from respmotion.breathhold.surrogate import TraceFit, fit_trace, smoothed
 from respmotion.breathhold.survey import Survey, time_weights
 from respmotion.errors import InputError
-from respmotion.parallel import each
+from respmotion.registration.batches import in_batches
 from respmotion.registration.masks import mask_on, signed_distance
-from respmotion.registration.pyramid import voxel_size
+from respmotion.registration.pyramid import Images, voxel_size
 from respmotion.registration.warping import warp
 from respmotion.settings.breathhold import FusionSettings
 from respmotion.values import Trace, Volume, VolumeSeries
@@ -76,11 +76,15 @@ def hold_breath(
     fields = alignment.finely(rough, organs, distance)
 
     inspector = Inspector(reference, distance, settings.band)
-    qualities = each(
-        lambda n: None if n == number else inspector(series[n], fields[n], outlines[n] if outlines else None),
-        range(len(series)),
-        "Checking frames",
-    )
+
+    def inspect(images: Images, frames: list[int]) -> list[FrameQuality]:
+        return inspector(
+            images, [fields[n] for n in frames], [outlines[n] if outlines else None for n in frames]
+        )
+
+    qualities = [
+        None if n == number else q for n, q in enumerate(in_batches(inspect, series, "Checking frames"))
+    ]
     failures = failed_gates(qualities)
     kept = np.array([not failed for failed in failures])
     if kept.sum() < 2:

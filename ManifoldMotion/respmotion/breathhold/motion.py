@@ -7,6 +7,7 @@ import numpy as np
 from respmotion.breathhold.fusion import fuse
 from respmotion.breathhold.lowrank import FEWEST_FRAMES, shared_motion
 from respmotion.parallel import each
+from respmotion.registration.batches import in_batches
 from respmotion.registration.engine import Registrar, without_folds
 from respmotion.registration.flow import INHALE, from_exhale_to_inhale
 from respmotion.registration.pyramid import Images, level_spacings, voxel_size
@@ -36,7 +37,8 @@ class Alignment:
         return level_spacings(grid, min(max(1.6 * size, 2), max(4, size)))[-1]
 
     def images(self, frame: int) -> Images:
-        return Images.of(self.series[frame], self.distances[frame] if self.distances else None)
+        volume = self.series[frame]
+        return Images.of(volume, resampled(self.distances[frame], volume.grid) if self.distances else None)
 
     def roughly(self, signal: np.ndarray) -> Fields:
         """The deepest and shallowest breath get a full search; the others start between them."""
@@ -48,16 +50,16 @@ class Alignment:
         ends = [usable[depths[usable].argmin()], usable[depths[usable].argmax()]]
         searched = each(lambda frame: registrar(self.images(frame))[0], ends, "Finding the motion")
         end, field = max(zip(ends, searched), key=lambda pair: abs(depths[pair[0]]))
+        known = dict(zip(ends, searched)) | {self.reference: rest}
 
-        def register(frame: int) -> DisplacementField:
-            if frame == self.reference:
-                return rest
-            if frame in ends:
-                return searched[ends.index(frame)]
-            start = field.scaled(np.clip(depths[frame] / (depths[end] or 1), -1, 1))
-            return registrar(self.images(frame), [start], coarsest=2 * rough, effort=0.5, jumps=False)[0]
+        def register(images: Images, frames: list[int]) -> Fields:
+            if all(frame in known for frame in frames):
+                return [known[frame] for frame in frames]
+            starts = [field.scaled(np.clip(depths[frame] / (depths[end] or 1), -1, 1)) for frame in frames]
+            found = registrar(images, starts, coarsest=2 * rough, effort=0.5, jumps=False)
+            return [known.get(frame, own) for frame, own in zip(frames, found)]
 
-        return each(register, range(len(self.series)), "Aligning frames")
+        return in_batches(register, self.series, "Aligning frames", self.distances)
 
     def finely(self, rough: Fields, organs: Volume, distance: Volume) -> Fields:
         others = self.ordinary & (np.arange(len(rough)) != self.reference)
@@ -70,11 +72,11 @@ class Alignment:
         settings = EngineSettings(resolution=min(finest, 16), smoothness=_FINE_SMOOTHNESS)
         registrar = Registrar(Images.of(template, resampled(distance, template.grid)), settings)
 
-        def register(frame: int) -> DisplacementField:
-            start = starts[frame] if self.ordinary[frame] else rough[frame]
-            return registrar(self.images(frame), [start], 1.6 * max(finest, 4), effort=0.5, jumps=False)[0]
+        def register(images: Images, frames: list[int]) -> Fields:
+            own = [starts[frame] if self.ordinary[frame] else rough[frame] for frame in frames]
+            return registrar(images, own, coarsest=1.6 * max(finest, 4), effort=0.5, jumps=False)
 
-        fields = each(register, range(len(rough)), "Refining")
+        fields = in_batches(register, self.series, "Refining", self.distances)
         modelled = shared_motion(fields, self.ordinary)[self.reference]
         own = registrar.where_evident(
             self.images(self.reference), modelled, fields[self.reference], _EVIDENCE

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -64,7 +65,14 @@ class Table:
             raise InputError(
                 f"{self.path}: the comma in '{commas[0]}' may group thousands; save plain numbers"
             )
-        return np.array([text.replace(",", ".") for text in texts], float)
+        values = np.array([text.replace(",", ".") for text in texts], float)
+        whole = values[values % 1 == 0]
+        thousands = marked and all(re.fullmatch(r"-?[1-9]\d?\.\d{3}", text) for text in marked)
+        if thousands and (abs(whole) >= 100).any():
+            raise InputError(
+                f"{self.path}: the point in '{marked[0]}' may group thousands; save plain numbers"
+            )
+        return values
 
     def seconds(self, column: int) -> tuple[np.ndarray, bool]:
         """Times, and whether they are clock times, which count from midnight."""
@@ -125,12 +133,16 @@ def parse_table(text: str, path: Path) -> Table:
         raise InputError(f"{path}: holds no rows of numbers")
     width = Counter(len(rows[n][1]) for n in numeric).most_common(1)[0][0]
     worded = [n for n in range(min(numeric[len(numeric) // 2], numeric[0] + 10)) if not _is_data(rows[n][1])]
-    headers = [n for n in worded if len(rows[n][1]) >= width]
+    headers = [n for n in worded if len(rows[n][1]) >= width or (n and _is_units(rows[n][1]))]
     first = headers[-1] + 1 if headers else numeric[0]
     names = [name.lower() for name in rows[first - 1][1]] if headers else []
     if len(headers) > 1 and _is_units(names):
-        names = [f"{name.lower()} ({unit.strip('[]()')})" for name, unit in zip(rows[headers[-2]][1], names)]
-    data, width = rows[first:], len(names) or width
+        named = zip_longest(rows[headers[-2]][1], names, fillvalue="")
+        names = [f"{name.lower()} ({unit.strip('[]()')})" for name, unit in named]
+    data = rows[first:]
+    if all(len(cells) == width for _, cells in data):
+        names = names[:width]  # the last columns may be empty
+    width = len(names) or width
     for line, cells in data:
         if len(cells) != width:
             raise InputError(f"{path}, line {line}: {len(cells)} values where the table has {width} columns")

@@ -3,15 +3,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from respmotion.errors import InputError
-from respmotion.parallel import each
 from respmotion.progress import track
+from respmotion.registration.batches import in_batches
 from respmotion.registration.folding import unfolded
 from respmotion.registration.jumps import borrow_from_neighbours, prefer_small_motion
 from respmotion.registration.level import Level, Problem
 from respmotion.registration.masks import signed_distance
 from respmotion.registration.pyramid import Images, flat, level_spacings
 from respmotion.settings.register import EngineSettings
-from respmotion.values import DisplacementField, Grid, Volume
+from respmotion.values import DisplacementField, Grid, Volume, VolumeSeries
 
 _JUMP_LEVELS_MM = (2.5, 6.5)
 
@@ -119,4 +119,6 @@ def register_many(
     fixed: Volume, moving: Sequence[Volume], settings: EngineSettings | None = None
 ) -> list[DisplacementField]:
     registrar = Registrar(Images.of(fixed), settings)
-    return each(lambda n: registrar(Images.of(moving[n]))[0], range(len(moving)), "Registering")
+    return in_batches(
+        lambda images, _: registrar(images), VolumeSeries(len(moving), moving.__getitem__), "Registering"
+    )

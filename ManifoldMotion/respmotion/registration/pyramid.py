@@ -38,11 +38,12 @@ class Images:
 
     def normalised(self) -> "Images":
         """With a range of one around zero, which single precision and the correlation's floor rely on."""
-        stride = max(self.voxels.size // 200_000, 1) | 1
-        low, high = np.percentile(self.voxels.ravel()[::stride], [1, 99.5])
-        span = high - low or np.ptp(self.voxels) or 1
-        voxels = self.voxels - np.float32((low + high) / 2)
-        voxels /= np.float32(span)
+        rows = self.voxels.reshape(len(self.voxels), -1)
+        sample = rows[:, :: max(self.voxels.size // 200_000, 1) | 1].astype(np.float32)
+        low, high = np.percentile(sample, [1, 99.5], axis=1).astype(np.float32)
+        span = np.where(high > low, high - low, np.ptp(sample, axis=1))
+        voxels = self.voxels - ((low + high) / 2)[:, None, None, None]
+        voxels /= np.where(span > 0, span, 1)[:, None, None, None]
         distances = None if self.distances is None else self.distances.clip(-_MASK_REACH_MM, _MASK_REACH_MM)
         return Images(voxels, self.grid, distances)
 

@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -35,9 +36,9 @@ class Grid:
         """Array axes along superior, posterior and left."""
         return cls(shape, np.asarray(origin), np.eye(3)[::-1] * np.reshape(spacing, (-1, 1)))
 
-    @property
+    @cached_property
     def spacing(self) -> np.ndarray:
-        return np.linalg.norm(self.steps, axis=1)
+        return frozen(np.linalg.norm(self.steps, axis=1))
 
     @property
     def directions(self) -> np.ndarray:

@@ -1,10 +1,13 @@
 """Smoothing, resampling and splines as one small dense matrix an axis, so that BLAS does the work."""
 
+import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from respmotion.values.arrays import frozen
 from respmotion.values.grid import Grid
 
 
@@ -12,12 +15,12 @@ def apply(matrices: Sequence[np.ndarray], values: np.ndarray) -> np.ndarray:
     """Each (new, old) matrix along one of the last axes of `values`."""
     first = values.ndim - len(matrices)
     values = values.astype(np.float32, copy=False)
-    shrinking = np.prod([len(m) / m.shape[1] for m in matrices]) < 1
+    shrinking = math.prod([len(m) / m.shape[1] for m in matrices]) < 1
     # The first axis is the cheapest to work along, so it is done while the array is largest.
     for axis, matrix in list(enumerate(matrices, first))[:: 1 if shrinking else -1]:
         before, after = values.shape[:axis], values.shape[axis + 1 :]
         if after:
-            values = matrix @ values.reshape(-1, values.shape[axis], int(np.prod(after)))
+            values = matrix @ values.reshape(-1, values.shape[axis], math.prod(after))
         else:
             values = values.reshape(-1, values.shape[axis]) @ matrix.T
         values = values.reshape(*before, len(matrix), *after)
@@ -44,10 +47,12 @@ def between(source: Grid, target: Grid, blur_mm: ArrayLike = 0) -> list[np.ndarr
     """Matrices from `source` to `target`, whose axes must be parallel."""
     starts, scales = source.to_indices(target.origin), target.spacing / source.spacing
     sigmas = np.asarray(blur_mm) / source.spacing
-    return [
-        gaussian_weights(start + scale * np.arange(new), old, sigma)
-        for start, scale, new, old, sigma in zip(starts, scales, target.shape, source.shape, sigmas)
-    ]
+    return [_along(*axis) for axis in zip(starts.round(9), scales, target.shape, source.shape, sigmas)]
+
+
+@lru_cache(maxsize=256)
+def _along(start: float, scale: float, new: int, old: int, sigma: float) -> np.ndarray:
+    return frozen(gaussian_weights(start + scale * np.arange(new), old, sigma))
 
 
 def blurred(values: np.ndarray, grid: Grid, sigma_mm: ArrayLike) -> np.ndarray:

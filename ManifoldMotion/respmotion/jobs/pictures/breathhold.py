@@ -19,7 +19,7 @@ def draw_breath_hold(held: BreathHold, file: Path) -> None:
     window = np.percentile(held.volume.voxels.take(index, axis), [0.5, 99.5])
     largest = float(np.percentile(held.uncertainty.voxels.take(index, axis), 99.8))
     panels = [
-        (held.reference, window, f"Frame {held.reference_frame} alone", "gray"),
+        (held.reference, window, "One frame", "gray"),
         (held.volume, window, "Virtual breath-hold", "gray"),
         (held.uncertainty, np.array([0, largest]), f"Uncertainty, 0 to {largest:.3g}", "magma"),
     ]
