@@ -1,12 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench extension screenshots
 
 demo: .venv/installed
 	$(BIN)/respmotion demo -o demo-output --overwrite
 
-test: lint
+test: lint .venv-5.10/installed .venv-5.12/installed
 	$(BIN)/pytest -q -n 2
 
 lint: .venv/installed-test
@@ -15,9 +15,22 @@ lint: .venv/installed-test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed
+bench: .venv/installed-test
 	$(BIN)/python Testing/benchmarks/reconstruction.py
 	$(BIN)/python Testing/benchmarks/breathhold.py
+	$(BIN)/python Testing/benchmarks/panels.py
+
+extension:
+	$(PYTHON) Resources/build_archive.py dist/RespiratoryMotion.zip $(if $(MAC_REVISION),--mac-revision=$(MAC_REVISION))
+
+screenshots: .venv/installed-test
+	cd Testing && ../$(BIN)/python -m application.screenshots
+
+# Only the packages that this release of Slicer bundles.
+.venv-%/installed: Testing/bundled/%.txt
+	$(PYTHON) -m venv .venv-$*
+	.venv-$*/bin/pip install -q -r $<
+	touch $@
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -4,7 +4,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 from respmotion.progress import track
@@ -43,9 +43,16 @@ def _pooled(work: Callable[[Item], Result], items: list[Item]) -> Iterator[Resul
         for item in items:
             pending.append(pool.submit(work, item))
             if len(pending) > WORKERS:
-                yield pending.popleft().result()
+                yield _awaited(pending.popleft())
         while pending:
-            yield pending.popleft().result()
+            yield _awaited(pending.popleft())
     finally:
         abandoned.set()
         pool.shutdown(cancel_futures=True)
+
+
+def _awaited(future: Future[Result]) -> Result:
+    # An endless wait would not hear a request to stop on Windows, nor one from another thread.
+    while not future.done():
+        wait([future], 0.05)
+    return future.result()

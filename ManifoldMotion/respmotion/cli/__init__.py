@@ -11,6 +11,7 @@ from respmotion.cli.console import interruptible, shown_progress
 from respmotion.cli.options import parser, settings_from
 from respmotion.errors import InputError, one_line
 from respmotion.jobs import JOBS
+from respmotion.jobs.report import in_words
 from respmotion.settings.reconstruct import ScanSettings
 
 
@@ -20,7 +21,7 @@ def main(words: Sequence[str] | None = None) -> int:
         os.environ.setdefault(name, "1")
     try:
         arguments = parser().parse_args(words)
-        with interruptible(), shown_progress(arguments.progress):
+        with interruptible(arguments.while_exists), shown_progress(arguments.progress):
             text = _info(arguments) if arguments.job == "info" else _job(arguments)
         print(text)
     except InputError as error:
@@ -48,10 +49,11 @@ def _failed(code: int, cause: object) -> int:
 
 
 def _info(arguments: argparse.Namespace) -> str:
-    from respmotion.jobs.info import describe, in_words
+    from respmotion.jobs.info import describe
+    from respmotion.jobs.wording import in_lines
 
     described = describe(arguments.input, settings_from(ScanSettings, arguments))
-    return json.dumps(described, indent=1) if arguments.json else "\n".join(in_words(described))
+    return json.dumps(described, indent=1) if arguments.json else "\n".join(in_lines(described))
 
 
 def _job(arguments: argparse.Namespace) -> str:
@@ -61,7 +63,4 @@ def _job(arguments: argparse.Namespace) -> str:
     report: dict[str, Any] = job.run(
         inputs, arguments.output, settings, arguments.overwrite, not arguments.no_pictures
     )
-    failed = [
-        f"Failed check: {c['check']}. {c['detail']}" for c in report["checks"] if c["outcome"] == "failed"
-    ]
-    return "\n".join([*report["summary"], *failed, f"Done in {report['timings']['total']:.1f} s."])
+    return f"{in_words(report)}\nDone in {report['timings']['total']:.1f} s."

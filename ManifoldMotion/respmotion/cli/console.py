@@ -1,21 +1,34 @@
 """Progress on the terminal, and ways to be stopped."""
 
+import _thread
 import signal
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from respmotion.progress import listening
 
 
 @contextmanager
-def interruptible() -> Iterator[None]:
-    """A request to terminate cleans up as Ctrl-C does."""
-    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+def interruptible(flag: Path | None = None) -> Iterator[None]:
+    """A request to terminate, or the removal of `flag`, cleans up as Ctrl-C does."""
+    earlier, finished = signal.signal(signal.SIGTERM, signal.default_int_handler), threading.Event()
+
+    def watch(file: Path) -> None:
+        while not finished.wait(0.05):
+            if not file.exists():
+                _thread.interrupt_main(signal.SIGTERM)
+                return
+
+    if flag:
+        threading.Thread(target=watch, args=(flag,), daemon=True).start()
     try:
         yield
     finally:
+        finished.set()
         signal.signal(signal.SIGTERM, earlier)
 
 

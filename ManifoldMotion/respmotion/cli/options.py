@@ -30,11 +30,14 @@ def parser() -> argparse.ArgumentParser:
         added.add_argument(
             "--progress", choices=("bar", "lines", "none"), default="bar", help="how progress is shown"
         )
+        added.add_argument(
+            "--while-exists", type=Path, metavar="FILE", help="stop cleanly once FILE is removed"
+        )
         return added
 
     info = command("info", "say what was understood of an input", (SCAN_INPUT,))
     info.add_argument("--json", action="store_true", help="print JSON")
-    _add_settings(info, ScanSettings)
+    add_settings(info, ScanSettings)
     for job in JOBS.values():
         added = command(job.name, job.summary, job.inputs)
         default = Path("respmotion-demo") if job.name == "demo" else None
@@ -49,11 +52,11 @@ def parser() -> argparse.ArgumentParser:
         )
         added.add_argument("--overwrite", action="store_true", help="replace an earlier result in OUT")
         added.add_argument("--no-pictures", action="store_true", help="draw no pictures")
-        _add_settings(added, job.settings)
+        add_settings(added, job.settings)
     return top
 
 
-def _add_settings(command: argparse.ArgumentParser, owner: type) -> None:
+def add_settings(command: argparse.ArgumentParser, owner: type) -> None:
     groups = {False: command.add_argument_group("settings"), True: command.add_argument_group("advanced")}
     for spec in settings_of(owner):
         details = [spec.unit, "" if spec.default is None or spec.kind is bool else f"default {spec.default}"]
@@ -67,4 +70,4 @@ def _add_settings(command: argparse.ArgumentParser, owner: type) -> None:
 
 
 def settings_from(owner: type[Chosen], arguments: argparse.Namespace) -> Chosen:
-    return owner(**{spec.name: getattr(arguments, spec.name) for spec in settings_of(owner)})  # type: ignore[arg-type]
+    return owner(**{spec.name: getattr(arguments, spec.name) for spec in settings_of(owner)})

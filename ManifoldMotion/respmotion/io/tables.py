@@ -140,7 +140,7 @@ def parse_table(text: str, path: Path) -> Table:
         named = zip_longest(rows[headers[-2]][1], names, fillvalue="")
         names = [f"{name.lower()} ({unit.strip('[]()')})" for name, unit in named]
     data = rows[first:]
-    if all(len(cells) == width for _, cells in data):
+    if width > 1 and all(len(cells) == width for _, cells in data):
         names = names[:width]  # the last columns may be empty
     width = len(names) or width
     for line, cells in data:

@@ -36,7 +36,7 @@ def run(source: Path, settings: BreathholdSettings, report: Report) -> None:
             f"{source}: each volume took {found.sweep_seconds:.1f} s slice by slice, so it shows no single "
             "breathing state; reconstruct it first, and fuse the bins"
         )
-    if settings.save_fields:
+    if settings.save_fields and not settings.compact_fields:
         require_room(report.folder, 12 * len(series) * series[0].voxels.size, f"{len(series)} fields")
     with report.timed("fuse"):
         held = hold_breath(series, settings, masks=masks, trace=trace, start=found.start)
@@ -80,7 +80,10 @@ def _write(held: BreathHold, times: np.ndarray | None, settings: BreathholdSetti
     if settings.save_fields:
         (folder / "fields").mkdir()
         each(
-            lambda n: write_field(folder / f"fields/{n:03}.nrrd", held.fields[n].on(grid)),
+            lambda n: write_field(
+                folder / f"fields/{n:03}.nrrd",
+                held.fields[n] if settings.compact_fields else held.fields[n].on(grid),
+            ),
             range(len(held.fields)),
             "Writing fields",
         )

@@ -14,6 +14,15 @@ def run(folder: Path, settings: ExportSettings, report: Report) -> None:
     result = open_reconstruction(folder)
     report.add(inputs=result.scan.summary(), method=result.method)
     write_volumes(result, settings, report)
+    draw_overview(result, report)
+
+
+def draw_overview(result: Reconstruction, report: Report) -> None:
+    if report.pictures:
+        from respmotion.jobs.pictures.reconstruction import draw_reconstruction
+
+        with report.timed("draw"):
+            draw_reconstruction(result, report.folder / "overview.png")
 
 
 def write_volumes(result: Reconstruction, settings: ExportSettings, report: Report) -> None:

@@ -1,9 +1,9 @@
 from pathlib import Path
 
 from respmotion.io.scans import read_scan
-from respmotion.jobs.export import write_volumes
-from respmotion.jobs.info import in_one_line
+from respmotion.jobs.export import draw_overview, write_volumes
 from respmotion.jobs.report import Report
+from respmotion.jobs.wording import in_one_line
 from respmotion.reconstruction.methods import reconstruct
 from respmotion.reconstruction.quality import mean_intrinsic_dimension
 from respmotion.reconstruction.store import save_reconstruction
@@ -34,8 +34,4 @@ def run(source: Path, settings: ReconstructSettings, report: Report) -> None:
     with report.timed("write"):
         save_reconstruction(result, report.folder)
         write_volumes(result, settings, report)
-    if report.pictures:
-        from respmotion.jobs.pictures.reconstruction import draw_reconstruction
-
-        with report.timed("draw"):
-            draw_reconstruction(result, report.folder / "overview.png")
+    draw_overview(result, report)

@@ -53,3 +53,10 @@ class Report:
         self.content["files"] = files_in(self.folder)
         (self.folder / REPORT).write_text(json.dumps(self.content, indent=1, allow_nan=False))
         return self.content
+
+
+def in_words(content: dict[str, Any]) -> str:
+    failed = [
+        f"Failed check: {c['check']}. {c['detail']}" for c in content["checks"] if c["outcome"] == "failed"
+    ]
+    return "\n".join([*content["summary"], *failed])

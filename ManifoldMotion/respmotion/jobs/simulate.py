@@ -5,8 +5,8 @@ import numpy as np
 
 from respmotion.io.sequences import write_sequence
 from respmotion.io.tables import write_table
-from respmotion.jobs.info import in_one_line
 from respmotion.jobs.report import Report
+from respmotion.jobs.wording import in_one_line
 from respmotion.settings.simulate import SimulateSettings
 from respmotion.simulation.breathing import MODES
 from respmotion.simulation.export import write_scan, write_series

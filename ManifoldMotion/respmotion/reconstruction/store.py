@@ -1,7 +1,9 @@
 """The result folder, as docs/formats.md describes it."""
 
+import io
 import json
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -43,21 +45,38 @@ def save_reconstruction(result: Reconstruction, folder: Path) -> None:
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=1))
 
 
+def is_stored(name: str) -> bool:
+    """Whether a file of the result folder is needed to open it."""
+    return name in (MANIFEST, "alignment.npz") or name.endswith(".npy")
+
+
 def open_reconstruction(folder: Path | str) -> Reconstruction:
     """Pixels stay on disk until a frame needs them."""
-    folder = Path(folder)
-    if not (folder / MANIFEST).is_file():
+    if not Path(folder, MANIFEST).is_file():
         raise InputError(f"{folder}: not a reconstruction result, since it has no {MANIFEST}")
+    return read_reconstruction(lambda name: np.memmap(Path(folder, name), np.uint8, "r"), folder)
+
+
+def _array(data: np.ndarray) -> np.ndarray:
+    """A view of the bytes of a .npy file, which np.load would copy."""
+    header = io.BytesIO(data[:4096].tobytes())
+    np.lib.format.read_magic(header)
+    shape, by_column, dtype = np.lib.format.read_array_header_1_0(header)
+    return np.frombuffer(data[header.tell() :], dtype).reshape(shape, order="F" if by_column else "C")
+
+
+def read_reconstruction(content: Callable[[str], np.ndarray], where: object) -> Reconstruction:
+    """`content(name)` gives the bytes of a file of the result."""
     try:
-        manifest = json.loads((folder / MANIFEST).read_text())
+        manifest = json.loads(content(MANIFEST).tobytes())
         if manifest["format_version"] > FORMAT_VERSION:
             raise InputError(f"format version {manifest['format_version']} needs a newer respmotion")
-        with np.load(folder / "alignment.npz") as archive:
+        with np.load(io.BytesIO(content("alignment.npz").tobytes())) as archive:
             arrays = dict(archive)
         positions = tuple(
             SlicePosition(
                 Grid(**entry["plane"]),
-                np.load(folder / f"slices/{number:03}.npy", mmap_mode="r"),
+                _array(content(f"slices/{number:03}.npy")),
                 np.flatnonzero(arrays["position"] == number),
                 entry["stack"],
             )
@@ -71,4 +90,4 @@ def open_reconstruction(folder: Path | str) -> Reconstruction:
         )
         return Reconstruction(scan, manifest["method"], arrays["chosen"], arrays["signal"], embeddings)
     except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
-        raise InputError(f"{folder}: the result cannot be opened ({error})") from None
+        raise InputError(f"{where}: the result cannot be opened ({error})") from None

@@ -4,7 +4,6 @@ import numbers
 import os
 import typing
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,7 @@ class Setting:
     unit: str = ""
     limits: tuple[float, float] | None = None
     choices: tuple[str, ...] = ()
+    suggestions: tuple[str, ...] = ()  # where other text is allowed too
     advanced: bool = False
     name: str = ""
     kind: type = str
@@ -48,7 +48,6 @@ def setting(default: Any, label: str, help: str, **details: Any) -> Any:
     return dataclasses.field(default=default, metadata={"setting": Setting(label, help, **details)})
 
 
-@cache
 def settings_of(owner: type) -> tuple[Setting, ...]:
     def described(field: dataclasses.Field) -> Setting:
         kind = (typing.get_args(field.type) or (field.type,))[0]
@@ -66,8 +65,7 @@ class Settings:
             object.__setattr__(self, spec.name, spec.checked(value))
 
     def _values(self) -> list[tuple[Setting, Any]]:
-        owner: type = type(self)
-        return [(spec, getattr(self, spec.name)) for spec in settings_of(owner)]
+        return [(spec, getattr(self, spec.name)) for spec in settings_of(type(self))]
 
     def paths(self) -> list[Path]:
         return [value for _, value in self._values() if isinstance(value, Path)]

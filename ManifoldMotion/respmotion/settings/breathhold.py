@@ -11,7 +11,10 @@ REFERENCES = ("median", "end-exhale", "end-inhale", "mid-position")
 @dataclass(frozen=True, kw_only=True)
 class FusionSettings(Settings):
     reference: str = setting(
-        "median", "Reference", f"The breathing state to hold: {', '.join(REFERENCES)}, or a frame number."
+        "median",
+        "Reference",
+        f"The breathing state to hold: {', '.join(REFERENCES)}, or a frame number.",
+        suggestions=REFERENCES,
     )
     mask_frame: int | None = setting(
         None,
@@ -81,4 +84,10 @@ class BreathholdSettings(VolumeOutput, FusionSettings, SeriesChoice):
     dicom: bool = setting(False, "Write DICOM", "Also write derived DICOM, in the study of the DICOM input.")
     save_fields: bool = setting(
         False, "Keep motion fields", "Write the field from the reference to each frame."
+    )
+    compact_fields: bool = setting(
+        False,
+        "Compact fields",
+        "Write fields on their own coarse grid: the same motion, far smaller.",
+        advanced=True,
     )

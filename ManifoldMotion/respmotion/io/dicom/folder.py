@@ -13,6 +13,7 @@ from respmotion.errors import InputError, one_line
 from respmotion.io.dicom.files import DamagedFile, SeriesKey, SeriesLabel, read_dicom_file
 from respmotion.io.limits import MOST_SLICES
 from respmotion.io.slices import LooseSlice
+from respmotion.io.tables import read_text
 from respmotion.progress import track
 
 
@@ -111,6 +112,8 @@ def read_dicom_folder(path: Path) -> DicomFolder:
 
 
 def _files_under(path: Path) -> list[Path]:
+    if path.suffix == ".dicomlist":
+        return [path.parent / line.strip() for line in read_text(path).splitlines() if line.strip()]
     if path.is_file() and path.name.upper() != "DICOMDIR":
         return [path]
     files: list[Path] = []

@@ -5,8 +5,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from respmotion.jobs.pictures.cuts import show_cut
+from respmotion.reconstruction.quality import liveliest_voxel
 from respmotion.reconstruction.result import Reconstruction
-from respmotion.values import Volume
+from respmotion.values import Grid
 
 _SHOWN_FRAMES = 300
 
@@ -19,7 +20,8 @@ def draw_reconstruction(result: Reconstruction, file: Path) -> None:
     scan = result.scan
     frame = int(abs(result.signal - 0.8).argmin())
     before, after = scan.unsorted(frame), result.frame(frame)
-    axis, index = _across_the_slices(before, result.frame(int(result.signal.argmin())), after)
+    axis = _across_the_slices(after.grid)
+    index = liveliest_voxel(result)[axis]
     window = np.percentile(after.voxels, [0.5, 99.5])
     for column, (title, volume) in enumerate(
         {"Before sorting": before, f"After sorting, frame {frame}": after}.items(), 1
@@ -52,12 +54,10 @@ def _draw_embedding(axes: Axes, result: Reconstruction) -> None:
     axes.set(ylabel="Slice position" if flat else "Dimension 2")
 
 
-def _across_the_slices(volume: Volume, exhale: Volume, inhale: Volume) -> tuple[int, int]:
-    """The upright cut through the stack in which most moves."""
-    if volume.grid.shape[0] == 1:
-        return 0, 0
-    axis = 1 + int(abs(volume.grid.directions[1:, 2]).argmin())
-    if abs(volume.grid.normal[2]) > 0.7:
-        axis = 1 + int(abs(volume.grid.directions[1:, 1]).argmax())
-    change = abs(inhale.voxels.astype(np.float32) - exhale.voxels).sum((0, 3 - axis)) ** 2
-    return axis, round(float(change @ np.arange(len(change)) / (change.sum() or 1)))
+def _across_the_slices(grid: Grid) -> int:
+    """The axis whose planes stand upright and cut through the stack."""
+    if grid.shape[0] == 1:
+        return 0
+    if abs(grid.normal[2]) > 0.7:
+        return 1 + int(abs(grid.directions[1:, 1]).argmax())
+    return 1 + int(abs(grid.directions[1:, 2]).argmin())

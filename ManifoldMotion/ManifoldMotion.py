@@ -1,0 +1,60 @@
+from pathlib import Path
+from typing import Any
+
+import slicer
+from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleTest
+
+from ManifoldMotionLib.dicom_plugin import SliceScanPlugin
+from ManifoldMotionLib.logic import ReconstructionLogic
+from ManifoldMotionLib.watcher import watcher
+from respmotion_slicer.panel import Panel
+from respmotion_slicer.startup import register
+
+
+class ManifoldMotion(ScriptedLoadableModule):
+    def __init__(self, parent: Any) -> None:
+        ScriptedLoadableModule.__init__(self, parent)
+        parent.title = "Manifold Motion"
+        parent.categories = ["Sequences"]
+        parent.dependencies = ["Sequences", "Plots", "SampleData"]
+        parent.contributors = ["RespiratoryMotion contributors"]
+        parent.helpText = (
+            "Sorts 2D slices taken in free breathing into 4D MRI. Choose a scan, press Align, and scrub "
+            "through the result. This is research software, not a medical device."
+        )
+        parent.acknowledgementText = "Builds on C. F. Baumgartner's PhD thesis on manifold alignment."
+        if not hasattr(slicer.modules, "dicomPlugins"):
+            slicer.modules.dicomPlugins = {}
+        slicer.modules.dicomPlugins["ManifoldMotionSliceScanPlugin"] = SliceScanPlugin
+        slicer.app.connect("startupCompleted()", self._started)
+
+    def _started(self) -> None:
+        watcher.start()
+        register("ManifoldMotion", "Breathing slices", Path(self.resourcePath("Icons/ManifoldMotion.png")))
+
+
+class ManifoldMotionLogic(ReconstructionLogic):
+    pass
+
+
+class ManifoldMotionWidget(Panel):
+    def setup(self) -> None:
+        from ManifoldMotionLib.export_section import ExportSection
+        from ManifoldMotionLib.load_section import LoadSection
+        from ManifoldMotionLib.result_sections import AlignSection, EmbeddingSection, ScrubSection
+
+        Panel.setup(self)
+        self.build(
+            ManifoldMotionLogic(), LoadSection, AlignSection, EmbeddingSection, ScrubSection, ExportSection
+        )
+
+
+class ManifoldMotionTest(ScriptedLoadableModuleTest):
+    def runTest(self) -> None:
+        self.test_reconstruction()
+
+    def test_reconstruction(self) -> None:
+        from ManifoldMotionLib.selftest import check_reconstruction
+
+        check_reconstruction(self, ManifoldMotionLogic())
+        self.delayDisplay("Test passed")

@@ -1,0 +1,102 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ManifoldMotionLib.watcher import watcher
+from respmotion.errors import InputError
+from respmotion.jobs.report import in_words
+from respmotion.settings.reconstruct import ExportSettings, ReconstructSettings, ScanSettings
+from respmotion.settings.simulate import SimulateSettings
+from respmotion_slicer.logic import JobLogic, Report
+from respmotion_slicer.scene import Node
+from respmotion_slicer.state import Source
+from respmotion_slicer.tasks import Steps, Task
+from respmotion_slicer.worker import scratch_folder
+
+if TYPE_CHECKING:
+    from ManifoldMotionLib.scrubber import Scrubber
+
+
+class ReconstructionLogic(JobLogic):
+    """Sources and settings that are left out come from the parameter node."""
+
+    PHANTOM = SimulateSettings(orientation="coronal", gated=True, gap=5, positions=16, samples=40)
+
+    def __init__(self) -> None:
+        super().__init__()
+        watcher.start()
+
+    @property
+    def current(self) -> "Scrubber | None":
+        return watcher.scrubber_of(self.state.reference("Result"))
+
+    def describe(self, source: Source | None = None, settings: ScanSettings | None = None) -> Task[Report]:
+        """What `respmotion info --json` prints."""
+        source, settings = self.source_or_chosen(source), settings or self.state.settings(ScanSettings)
+
+        def steps() -> Steps[Report]:
+            with scratch_folder() as scratch:
+                return json.loads((yield from self.command("info", source, settings, scratch, ["--json"])))
+
+        return Task(steps())
+
+    def reconstruct(
+        self, source: Source | None = None, settings: ReconstructSettings | None = None
+    ) -> "Task[Scrubber]":
+        """Adds the result to the scene, beside any earlier ones."""
+        from ManifoldMotionLib.result_nodes import add_result
+
+        source = self.source_or_chosen(source)
+        # Frames are rebuilt on demand, so the command need not write any but one.
+        settings = replace(settings or self.state.settings(ReconstructSettings), frames="0", format="nrrd")
+
+        def load(folder: Path, report: Report) -> "Scrubber":
+            browser = add_result(folder, report, in_words(report))
+            scrubber = watcher.attach(browser)
+            self.state.refer("Result", browser)
+            return scrubber
+
+        def steps() -> "Steps[Scrubber]":
+            with scratch_folder() as scratch:
+                return (yield from self.into_scene("reconstruct", source, settings, scratch, load))
+
+        return Task(steps())
+
+    def to_sequence(self, settings: ExportSettings | None = None) -> Task[Node]:
+        """A real sequence, which holds all its frames in memory."""
+        from ManifoldMotionLib.sequences import exported_sequence
+
+        return Task(exported_sequence(self.required(), settings or self.state.settings(ExportSettings)))
+
+    def to_files(
+        self, output: Path | str, settings: ExportSettings | None = None, pictures: bool = False
+    ) -> Task[Report]:
+        from respmotion_slicer.folders import write_files
+
+        data, settings = self.required().data, settings or self.state.settings(ExportSettings)
+
+        def steps() -> Steps[Report]:
+            with scratch_folder() as scratch:
+                write_files(data, scratch / "result")
+                options = ["--no-pictures"] * (not pictures)
+                return (
+                    yield from self.run(
+                        "export", scratch / "result", Path(output).absolute(), settings, scratch, options
+                    )
+                )
+
+        return Task(steps())
+
+    def required(self) -> "Scrubber":
+        if not (scrubber := self.current):
+            raise InputError("align a scan first")
+        return scrubber
+
+    def with_times(self, settings: ScanSettings, times: Any, scratch: Path) -> ScanSettings:
+        from respmotion.io.tables import write_table
+
+        if settings.timing or settings.slice_order:
+            return settings
+        write_table(scratch / "times.csv", {"file": [f"{n}.nrrd" for n in range(len(times))], "time": times})
+        return replace(settings, timing=scratch / "times.csv")

@@ -1,0 +1,98 @@
+"""Aligning a scan, and looking at the result."""
+
+from typing import Any
+
+import slicer
+import vtk
+
+from ManifoldMotionLib.embedding import ChartSettings
+from ManifoldMotionLib.scrubber import Scrubber
+from ManifoldMotionLib.watcher import MARK
+from respmotion.errors import InputError
+from respmotion.settings.reconstruct import AlignSettings
+from respmotion_slicer.charts import selected_frame
+from respmotion_slicer.scene import Node
+from respmotion_slicer.section import Section
+from respmotion_slicer.views import plot_views
+
+_SELECTED = "dataSelected(vtkStringArray*,vtkCollection*)"
+
+
+class AlignSection(Section):
+    def __init__(self, panel: Any) -> None:
+        super().__init__(panel, "Align")
+        self.add_form(AlignSettings)
+        self.add_runner("Align", self.logic.reconstruct, Scrubber.show)
+        kind = "vtkMRMLSequenceBrowserNode"
+        self.add_selector("Result:", "Result", [kind], "Each alignment adds one.", self._choose).addAttribute(
+            kind, MARK
+        )
+        self._summary = self.add_label()
+
+    def _choose(self, browser: Node | None) -> None:
+        self.state.refer("Result", browser)
+        if scrubber := self.logic.current:
+            scrubber.show()
+
+    def refresh(self) -> None:
+        super().refresh()
+        self._summary.text = self.logic.current.summary if self.logic.current else ""
+
+
+class EmbeddingSection(Section):
+    def __init__(self, panel: Any) -> None:
+        super().__init__(panel, "Embedding")
+        self.add_form(ChartSettings)
+        self.add_label().text = "Click a point in either chart to go to its frame."
+        self._drawn: tuple[Any, ...] = ()
+        if manager := slicer.app.layoutManager():
+            manager.connect("layoutChanged(int)", self._listen)
+
+    def refresh(self) -> None:
+        super().refresh()
+        scrubber = self.logic.current
+        self.box.enabled = bool(scrubber)
+        self._listen()
+        try:
+            wanted = (scrubber, self.state.settings(ChartSettings)) if scrubber else ()
+        except InputError:
+            return  # the group is still being typed
+        if wanted and wanted != self._drawn:
+            scrubber.draw(wanted[1])
+        self._drawn = wanted
+
+    def _listen(self, *_: Any) -> None:
+        """Plot views come into being with the layout that first shows them."""
+        for view in plot_views():
+            view.disconnect(_SELECTED, self._jump)
+            view.connect(_SELECTED, self._jump)
+
+    def _jump(self, series: vtk.vtkStringArray, rows: vtk.vtkCollection) -> None:
+        scrubber = self.logic.current
+        if scrubber and (frame := selected_frame(scrubber.charts, series, rows)) is not None:
+            scrubber.go_to(frame)
+
+    def cleanup(self) -> None:
+        super().cleanup()
+        self._drawn = ()
+        if manager := slicer.app.layoutManager():
+            manager.disconnect("layoutChanged(int)", self._listen)
+        for view in plot_views():
+            view.disconnect(_SELECTED, self._jump)
+
+
+class ScrubSection(Section):
+    def __init__(self, panel: Any) -> None:
+        super().__init__(panel, "Scrub")
+        self._players = [slicer.qMRMLSequenceBrowserPlayWidget(), slicer.qMRMLSequenceBrowserSeekWidget()]
+        self._players[0].RecordingControlsVisible = False
+        for player in self._players:
+            player.setMRMLScene(slicer.mrmlScene)
+            self.rows.addRow(player)
+        self.add_runner("Show across the slices", lambda: self.logic.required().show())
+
+    def refresh(self) -> None:
+        scrubber = self.logic.current
+        self.box.enabled = bool(scrubber)
+        for player in self._players:
+            player.setMRMLSequenceBrowserNode(scrubber.browser if scrubber else None)

@@ -1,0 +1,71 @@
+from typing import Any
+
+import vtk
+
+from ManifoldMotionLib.embedding import ChartSettings, draw_embedding, point_at
+from ManifoldMotionLib.watcher import MARK
+from respmotion.errors import InputError
+from respmotion.reconstruction.quality import liveliest_voxel
+from respmotion.reconstruction.result import Reconstruction
+from respmotion.reconstruction.store import read_reconstruction
+from respmotion_slicer import views
+from respmotion_slicer.folders import kept_files
+from respmotion_slicer.geometry import flipped, put_volume
+from respmotion_slicer.scene import Node
+
+FORMAT_VERSION = 1
+SUMMARY = "RespiratoryMotion.Summary"
+
+
+def result_in(data: Node) -> Reconstruction:
+    return read_reconstruction(kept_files(data).__getitem__, "the scene")
+
+
+class Scrubber:
+    """Rebuilds a result's volumes whenever its browser moves."""
+
+    def __init__(self, browser: Node) -> None:
+        if int(browser.GetAttribute(MARK)) > FORMAT_VERSION:
+            raise InputError("the scene needs a newer version of RespiratoryMotion")
+        self.browser, self.data = browser, browser.GetNodeReference("Data")
+        self.result, self.frame = result_in(self.data), -1
+        self._observer = browser.AddObserver(vtk.vtkCommand.ModifiedEvent, self._follow)
+        self._follow()
+
+    @property
+    def summary(self) -> str:
+        return self.browser.GetAttribute(SUMMARY)
+
+    @property
+    def charts(self) -> list[Node | None]:
+        return [self.browser.GetNodeReference(role) for role in ("EmbeddingChart", "SignalChart")]
+
+    def volume(self, stack: int = 0) -> Node | None:
+        return self.browser.GetNodeReference(f"Volume{stack}")
+
+    def go_to(self, frame: int) -> None:
+        self.browser.SetSelectedItemNumber(frame)
+
+    def draw(self, settings: ChartSettings) -> None:
+        if chart := self.charts[0]:
+            draw_embedding(chart, self.result, settings)
+            point_at(self.charts, self.result, self.frame)
+
+    def show(self) -> None:
+        if volume := self.volume():
+            grid = self.result.scan.stacks[0].grid
+            through = flipped(grid.to_points(liveliest_voxel(self.result)))
+            views.show([volume, volume], views.orientations_for(grid), through.tolist(), self.charts)
+
+    def release(self) -> None:
+        self.browser.RemoveObserver(self._observer)
+
+    def _follow(self, *_: Any) -> None:
+        frame = min(max(self.browser.GetSelectedItemNumber(), 0), len(self.result) - 1)
+        if frame == self.frame:
+            return
+        self.frame = frame
+        for stack in range(len(self.result.scan.stacks)):
+            if node := self.volume(stack):
+                put_volume(node, self.result.frame(frame, stack))
+        point_at(self.charts, self.result, frame)

@@ -1,0 +1,107 @@
+"""Slicer's charts and tables."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+import slicer
+import vtk
+
+from respmotion_slicer.scene import Node, add_node
+
+Colour = tuple[float, ...]
+BLUE, GREY, RED = (0.16, 0.44, 0.70), (0.35, 0.35, 0.35), (0.90, 0.10, 0.10)
+_RAMP = np.array([(0.27, 0.0, 0.33), (0.2, 0.4, 0.56), (0.2, 0.72, 0.47), (0.9, 0.8, 0.1)])
+
+
+def ramp(share: float) -> Colour:
+    return tuple(float(np.interp(share, np.linspace(0, 1, len(_RAMP)), channel)) for channel in _RAMP.T)
+
+
+def add_chart(title: str, beside: Node) -> Node:
+    chart = add_node("vtkMRMLPlotChartNode", title, beside)
+    chart.SetTitle(title)
+    return chart
+
+
+def start_over(chart: Node, x_title: str, y_title: str) -> None:
+    everything = series_in(chart)
+    chart.RemoveAllPlotSeriesNodeIDs()
+    for series in everything:
+        for node in filter(None, (series.GetTableNode(), series)):
+            slicer.mrmlScene.RemoveNode(node)
+    chart.SetXAxisTitle(x_title)
+    chart.SetYAxisTitle(y_title)
+
+
+def series_in(chart: Node) -> list[Node]:
+    return list(filter(None, map(chart.GetNthPlotSeriesNode, range(chart.GetNumberOfPlotSeriesNodes()))))
+
+
+def add_series(
+    chart: Node,
+    name: str,
+    x: np.ndarray,
+    y: np.ndarray,
+    colour: Colour,
+    *,
+    frames: np.ndarray | None = None,
+    line: bool = False,
+    size: float = 5,
+) -> Node:
+    """With `frames`, a click on a point can be traced to its frame."""
+    columns = {"x": x, "y": y} | ({} if frames is None else {"frame": frames})
+    table = add_node("vtkMRMLTableNode", f"{name} points", chart)
+    slicer.util.updateTableFromArray(table, [np.array(c, float) for c in columns.values()], list(columns))
+    series = add_node("vtkMRMLPlotSeriesNode", name, chart)
+    series.SetName(name)  # the legend shows it
+    series.SetAndObserveTableNodeID(table.GetID())
+    series.SetXColumnName("x")
+    series.SetYColumnName("y")
+    series.SetPlotType(series.PlotTypeScatter)
+    series.SetLineStyle(series.LineStyleSolid if line else series.LineStyleNone)
+    series.SetMarkerStyle(series.MarkerStyleCircle)
+    series.SetMarkerSize(size)
+    series.SetColor(*colour)
+    chart.AddAndObservePlotSeriesNodeID(series.GetID())
+    return series
+
+
+def add_cursor(chart: Node) -> None:
+    cursor = add_series(chart, "Current frame", np.zeros(1), np.zeros(1), RED, size=14)
+    chart.SetNodeReferenceID("Cursor", cursor.GetID())
+
+
+def move_cursor(chart: Node | None, x: float, y: float) -> None:
+    cursor = chart and chart.GetNodeReference("Cursor")
+    if table := cursor and cursor.GetTableNode():
+        for name, value in (("x", x), ("y", y)):
+            slicer.util.arrayFromTableColumn(table, name)[0] = value
+            slicer.util.arrayFromTableColumnModified(table, name)
+
+
+def selected_frame(
+    charts: Iterable[Node | None], series_ids: vtk.vtkStringArray, rows: vtk.vtkCollection
+) -> int | None:
+    """From a plot view's `dataSelected`, if that is about one of these charts."""
+    tables = {
+        series.GetID(): series.GetTableNode() for chart in charts if chart for series in series_in(chart)
+    }
+    for n in range(min(series_ids.GetNumberOfValues(), rows.GetNumberOfItems())):
+        table, picked = tables.get(series_ids.GetValue(n)), rows.GetItemAsObject(n)
+        frames = table and table.GetTable().GetColumnByName("frame")
+        if frames and picked.GetNumberOfValues() and picked.GetValue(0) < frames.GetNumberOfValues():
+            return int(frames.GetValue(picked.GetValue(0)))
+    return None
+
+
+def add_text_table(name: str, columns: Mapping[str, Sequence[str]], beside: Node) -> Node:
+    table = add_node("vtkMRMLTableNode", name, beside)
+    for title, texts in columns.items():
+        column = vtk.vtkStringArray()
+        column.SetName(title)
+        for text in texts:
+            column.InsertNextValue(text)
+        table.AddColumn(column)
+    table.SetUseColumnTitleAsColumnHeader(True)
+    table.SetLocked(True)
+    return table

@@ -1,0 +1,85 @@
+"""Inputs in the scene or in the DICOM database, as files that the command reads."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import slicer
+
+from respmotion.errors import InputError
+from respmotion.io.sequences import write_sequence
+from respmotion.values import Volume, VolumeSeries
+from respmotion_slicer.geometry import mask_of, to_world, volumes_of
+from respmotion_slicer.scene import Node, browser_of, sequence_of
+from respmotion_slicer.state import DicomSeries, Source
+
+_SECONDS = {"s": 1.0, "ms": 1e-3}
+
+
+class Staged(NamedTuple):
+    path: Path
+    times: np.ndarray | None = None  # that the files could not hold
+
+
+def staged(source: Source, folder: Path) -> Staged:
+    """Files are used where they are; anything else is written into `folder`."""
+    if isinstance(source, str | Path):
+        return Staged(Path(source).expanduser().absolute())
+    folder.mkdir()
+    if isinstance(source, DicomSeries):
+        if not (files := slicer.dicomDatabase.filesForSeries(source.uid)):
+            raise InputError("the series is not in this computer's DICOM database")
+        (folder / "series.dicomlist").write_text("\n".join(files), encoding="utf-8")
+        return Staged(folder / "series.dicomlist")
+    return _written(*_frames(source), folder)
+
+
+def staged_mask(node: Node, folder: Path) -> Path:
+    """One mask, or one a frame if the node shows a sequence."""
+    folder.mkdir()
+    sequence = sequence_of(node)
+    items, world = _items(sequence) if sequence else [node], to_world(node)
+    return _written([mask_of(item, world) for item in items], None, folder).path
+
+
+def _items(sequence: Node) -> list[Node]:
+    return [sequence.GetNthDataNode(n) for n in range(sequence.GetNumberOfDataNodes())]
+
+
+def _frames(node: Node) -> tuple[list[Volume], np.ndarray | None]:
+    if node.GetClassName() == "vtkMRMLMultiVolumeNode":
+        labels, unit = (
+            node.GetAttribute(f"MultiVolume.{name}") or ""
+            for name in ("FrameLabels", "FrameIdentifyingDICOMTagUnits")
+        )
+        frames = volumes_of(node, to_world(node))
+        return frames, _times(labels.split(","), unit, len(frames))
+    if not (sequence := sequence_of(node)):
+        raise InputError("the input is a single volume, and not part of a sequence")
+    if sequence.GetDataNodeClassName() != "vtkMRMLScalarVolumeNode":
+        raise InputError("the input sequence does not hold greyscale volumes")
+    browser = browser_of(sequence)
+    world = to_world(node if node is not sequence else browser and browser.GetProxyNode(sequence))
+    frames = [volumes_of(item, world)[0] for item in _items(sequence)]
+    labels = [sequence.GetNthIndexValue(n) for n in range(len(frames))]
+    return frames, _times(labels, sequence.GetIndexUnit(), len(frames))
+
+
+def _times(labels: list[str], unit: str, count: int) -> np.ndarray | None:
+    try:
+        times = np.array(labels, float) * _SECONDS[unit]
+    except (KeyError, ValueError):
+        return None
+    return times - times[0] if len(times) == count and (np.diff(times) > 0).all() else None
+
+
+def _written(frames: list[Volume], times: np.ndarray | None, folder: Path) -> Staged:
+    first = frames[0]
+    if all(f.grid.matches(first.grid) and f.voxels.dtype == first.voxels.dtype for f in frames):
+        write_sequence(folder / "frames.seq.nrrd", VolumeSeries(len(frames), frames.__getitem__, times))
+        return Staged(folder / "frames.seq.nrrd")
+    from respmotion.io.images import write_volume
+
+    for number, frame in enumerate(frames):
+        write_volume(folder / f"{number}.nrrd", frame)
+    return Staged(folder, times)

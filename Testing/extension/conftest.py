@@ -1,0 +1,46 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+import slicer
+
+from application.app import qSlicerApplication
+from application.pythonqt import faults
+from application.user import User
+from support.checkout import MODULE_FOLDERS
+
+
+@pytest.fixture(scope="session")
+def started(tmp_path_factory):
+    home = tmp_path_factory.mktemp("slicer")
+    # Like the real PythonSlicer, this launcher has a child of its own.
+    (launcher := home / "PythonSlicer").write_text(f'#!/bin/sh\n"{sys.executable}" "$@"\nexit $?\n')
+    launcher.chmod(0o755)
+    os.environ["PATH"] = f"{home}{os.pathsep}{os.environ['PATH']}"
+    return qSlicerApplication(home, MODULE_FOLDERS)
+
+
+@pytest.fixture
+def app(started):
+    """After the test, nothing may have been swallowed, and no message or scratch file left unseen."""
+    logged = len(started.vtk_log.GetOutput())
+    yield started
+    slicer.mrmlScene.Clear()
+    for name in list(started.panels):
+        started.unload(name)
+    found = [*faults, *started.messages, *Path(started.temporaryPath).glob("respmotion-*")]
+    faults.clear()
+    started.messages.clear()
+    assert not found
+    assert not started.vtk_log.GetOutput()[logged:]
+
+
+@pytest.fixture
+def sorter(app):
+    return User(app.panel("ManifoldMotion"))
+
+
+@pytest.fixture
+def fuser(app):
+    return User(app.panel("VirtualBreathHold"))

@@ -1,0 +1,38 @@
+import subprocess
+
+import numpy as np
+import slicer
+
+
+def shown(node):
+    from respmotion_slicer.geometry import volumes_of
+
+    return volumes_of(node, np.eye(4))[0]
+
+
+def add_sequence(volumes, times=None, name="Input"):
+    """Gives the proxy."""
+    from respmotion_slicer.geometry import put_volume
+    from respmotion_slicer.scene import add_node, browse
+
+    sequence, item = add_node("vtkMRMLSequenceNode", name), slicer.vtkMRMLScalarVolumeNode()
+    sequence.SetIndexUnit("" if times is None else "ms")
+    for number, volume in enumerate(volumes):
+        put_volume(item, volume)
+        sequence.SetDataNodeAtValue(item, str(number if times is None else round(1000 * times[number], 3)))
+    proxy = browse(sequence)
+    proxy.SetName(f"{name} shown")
+    return proxy
+
+
+def reopened(file):
+    """Saves the scene, closes it, and opens the file under another name."""
+    scene = slicer.mrmlScene
+    assert scene.WriteToMRB(str(file))
+    scene.Clear()
+    assert scene.ReadFromMRB(str(file.rename(file.with_stem("moved"))))
+
+
+def children(app):
+    listed = subprocess.run(["ps", "-eww", "-o", "args"], capture_output=True, text=True).stdout
+    return [line for line in listed.splitlines() if f"--while-exists={app.temporaryPath}" in line]
