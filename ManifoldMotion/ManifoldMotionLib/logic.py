@@ -52,6 +52,7 @@ class ReconstructionLogic(JobLogic):
         settings = replace(settings or self.state.settings(ReconstructSettings), frames="0", format="nrrd")
 
         def load(folder: Path, report: Report) -> "Scrubber":
+            report["summary"] = [line for line in report["summary"] if line.split()[0] not in report["files"]]
             browser = add_result(folder, report, in_words(report))
             scrubber = watcher.attach(browser)
             self.state.refer("Result", browser)

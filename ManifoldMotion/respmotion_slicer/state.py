@@ -51,7 +51,8 @@ class State:
         earlier = self.node.StartModify()
         self["SourcePath"], self["SourceSeries"] = str(source) * path, source.uid if source and series else ""
         self.refer("Source", None if path or series else source)
-        self["series"] = ""  # a choice among the earlier source's series
+        for name in ("series", "timing", "navigator"):  # they belonged to the earlier source
+            self[name] = ""
         self.node.EndModify(earlier)
 
     def settings(self, owner: type[Chosen], **given: Any) -> Chosen:

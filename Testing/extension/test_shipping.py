@@ -15,7 +15,7 @@ from support.checkout import MODULE_FOLDERS, ROOT
 SELF_TESTS = """
 import os, sys, unittest
 import ManifoldMotion, VirtualBreathHold, respmotion
-assert all(os.environ["EXPECTED_HOME"] in module.__file__ for module in (ManifoldMotion, VirtualBreathHold, respmotion))
+assert all(os.environ["EXPECTED_HOME"] in m.__file__ for m in (ManifoldMotion, VirtualBreathHold, respmotion))
 assert not {"scipy", "SimpleITK", "matplotlib"} & set(sys.modules), "start-up must stay light"
 cases = [ManifoldMotion.ManifoldMotionTest, VirtualBreathHold.VirtualBreathHoldTest]
 outcome = unittest.TextTestRunner().run(unittest.TestSuite(map(unittest.defaultTestLoader.loadTestsFromTestCase, cases)))
