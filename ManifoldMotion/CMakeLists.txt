@@ -8,6 +8,9 @@ slicerMacroBuildScriptedModule(
     ManifoldMotionLib/export_section.py
     ManifoldMotionLib/load_section.py
     ManifoldMotionLib/logic.py
+    ManifoldMotionLib/mover.py
+    ManifoldMotionLib/plan_nodes.py
+    ManifoldMotionLib/plan_section.py
     ManifoldMotionLib/result_nodes.py
     ManifoldMotionLib/result_sections.py
     ManifoldMotionLib/scrubber.py
@@ -61,6 +64,7 @@ slicerMacroBuildScriptedModule(
     respmotion/jobs/pictures/breathhold.py
     respmotion/jobs/pictures/cuts.py
     respmotion/jobs/pictures/reconstruction.py
+    respmotion/jobs/plan.py
     respmotion/jobs/reconstruct.py
     respmotion/jobs/register.py
     respmotion/jobs/report.py
@@ -69,22 +73,28 @@ slicerMacroBuildScriptedModule(
     respmotion/manifold/__init__.py
     respmotion/manifold/correspondence.py
     respmotion/manifold/costs.py
+    respmotion/manifold/cues.py
     respmotion/manifold/distances.py
     respmotion/manifold/embedding.py
     respmotion/manifold/icp.py
     respmotion/manifold/information.py
     respmotion/manifold/kernels.py
+    respmotion/manifold/maps.py
+    respmotion/manifold/rhythm.py
     respmotion/parallel.py
     respmotion/progress.py
     respmotion/reconstruction/__init__.py
     respmotion/reconstruction/bins.py
-    respmotion/reconstruction/depth.py
-    respmotion/reconstruction/features.py
+    respmotion/reconstruction/contour.py
+    respmotion/reconstruction/fitting.py
+    respmotion/reconstruction/joint.py
     respmotion/reconstruction/methods.py
+    respmotion/reconstruction/position_model.py
     respmotion/reconstruction/quality.py
     respmotion/reconstruction/result.py
     respmotion/reconstruction/store.py
     respmotion/reconstruction/thesis.py
+    respmotion/reconstruction/transport.py
     respmotion/registration/__init__.py
     respmotion/registration/batches.py
     respmotion/registration/engine.py
@@ -94,6 +104,7 @@ slicerMacroBuildScriptedModule(
     respmotion/registration/lbfgs.py
     respmotion/registration/level.py
     respmotion/registration/masks.py
+    respmotion/registration/modes.py
     respmotion/registration/pyramid.py
     respmotion/registration/regulariser.py
     respmotion/registration/similarity.py
@@ -112,14 +123,23 @@ slicerMacroBuildScriptedModule(
     respmotion/simulation/series.py
     respmotion/simulation/slices.py
     respmotion/simulation/subject.py
+    respmotion/states/__init__.py
+    respmotion/states/alignment.py
+    respmotion/states/depth.py
+    respmotion/states/features.py
+    respmotion/states/measuring.py
+    respmotion/states/neighbours.py
+    respmotion/states/start.py
     respmotion/values/__init__.py
     respmotion/values/arrays.py
     respmotion/values/field.py
     respmotion/values/grid.py
     respmotion/values/itk.py
+    respmotion/values/motion.py
     respmotion/values/sampling.py
     respmotion/values/scan.py
     respmotion/values/separable.py
+    respmotion/values/slice_motion.py
     respmotion/values/stack.py
     respmotion/values/trace.py
     respmotion/values/volume.py

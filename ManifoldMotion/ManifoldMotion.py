@@ -16,7 +16,7 @@ class ManifoldMotion(ScriptedLoadableModule):
         ScriptedLoadableModule.__init__(self, parent)
         parent.title = "Manifold Motion"
         parent.categories = ["Sequences"]
-        parent.dependencies = ["Sequences", "Plots", "SampleData"]
+        parent.dependencies = ["Sequences", "Plots", "Segmentations", "Markups", "SampleData"]
         parent.contributors = ["RespiratoryMotion contributors"]
         parent.helpText = (
             "Sorts 2D slices taken in free breathing into 4D MRI. Choose a scan, press Align, and scrub "
@@ -41,11 +41,18 @@ class ManifoldMotionWidget(Panel):
     def setup(self) -> None:
         from ManifoldMotionLib.export_section import ExportSection
         from ManifoldMotionLib.load_section import LoadSection
+        from ManifoldMotionLib.plan_section import PlanSection
         from ManifoldMotionLib.result_sections import AlignSection, EmbeddingSection, ScrubSection
 
         Panel.setup(self)
         self.build(
-            ManifoldMotionLogic(), LoadSection, AlignSection, EmbeddingSection, ScrubSection, ExportSection
+            ManifoldMotionLogic(),
+            LoadSection,
+            AlignSection,
+            EmbeddingSection,
+            ScrubSection,
+            PlanSection,
+            ExportSection,
         )
 
 

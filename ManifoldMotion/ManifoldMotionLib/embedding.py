@@ -7,12 +7,20 @@ import numpy as np
 
 from respmotion.reconstruction.result import Embedding, Reconstruction
 from respmotion.settings.base import Settings, setting
-from respmotion_slicer.charts import BLUE, add_cursor, add_series, move_cursor, ramp, start_over
+from respmotion_slicer.charts import (
+    BLUE,
+    ORANGE,
+    add_cursor,
+    add_series,
+    follow_frame,
+    move_cursor,
+    ramp,
+    start_over,
+)
 from respmotion_slicer.scene import Node
 
 _SHOWN = "RespiratoryMotion.Shown"  # on the chart: its group and axes
 _COLOURS = 6
-_PAGE_FRAMES = 150
 _AXES = tuple("12345678")
 
 
@@ -67,39 +75,20 @@ def draw_embedding(chart: Node, result: Reconstruction, settings: ChartSettings)
     add_cursor(chart)
 
 
-def _clock(result: Reconstruction) -> np.ndarray:
-    times = result.scan.timing.slice_times
-    return np.arange(len(result)) if times is None else times
-
-
 def draw_signal(chart: Node, result: Reconstruction) -> None:
-    start_over(chart, "Frame" if result.scan.timing.slice_times is None else "Time (s)", "Exhale 0, inhale 1")
-    add_series(
-        chart,
-        "Breathing depth",
-        _clock(result),
-        result.signal,
-        BLUE,
-        frames=np.arange(len(result)),
-        line=True,
-    )
-    add_cursor(chart)
-    chart.SetLegendVisibility(False)
-    chart.SetXAxisRangeAuto(False)
-    _turn_page(chart, _clock(result), 0)
-
-
-def _turn_page(chart: Node, clock: np.ndarray, frame: int) -> None:
-    """A whole scan is too dense to read or to click on."""
-    first = max(min(frame - _PAGE_FRAMES // 10, len(clock) - _PAGE_FRAMES), 0)
-    chart.SetXAxisRange(float(clock[first]), float(clock[first : first + _PAGE_FRAMES][-1]))
+    times, frames = result.scan.timing.slice_times, np.arange(len(result))
+    clock = frames if times is None else times
+    start_over(chart, "Frame" if times is None else "Time (s)", "Exhale 0, inhale 1")
+    depth = add_series(chart, "Breathing depth", clock, result.signal, BLUE, frames=frames, line=True)
+    if len(low := frames[~result.trusted]):
+        add_series(chart, "Low confidence", clock[low], result.signal[low], ORANGE, frames=low, size=10)
+    add_cursor(chart, on=depth)
+    chart.SetLegendVisibility(bool(len(low)))
 
 
 def point_at(charts: Sequence[Node | None], result: Reconstruction, frame: int) -> None:
-    (embedded, signal), clock = charts, _clock(result)
-    move_cursor(signal, clock[frame], result.signal[frame])
-    if signal and not signal.GetXAxisRange()[0] <= clock[frame] <= signal.GetXAxisRange()[1]:
-        _turn_page(signal, clock, frame)
+    embedded, signal = charts
+    follow_frame(signal, frame)
     if shown := embedded and embedded.GetAttribute(_SHOWN):
         group, *axes = map(int, shown.split())
         embedding = result.embeddings[group]

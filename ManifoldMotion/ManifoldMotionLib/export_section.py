@@ -18,7 +18,7 @@ from respmotion_slicer.tasks import Task
 class ExportSection(Section):
     def __init__(self, panel: Any) -> None:
         super().__init__(panel, "Export", collapsed=True)
-        self.add_form(ExportSettings)
+        self.add_form(ExportSettings, without=["bins", "binning"])
         self.add_runner("Export to a sequence", self.logic.to_sequence, self._added)
         self._folder, self._picture = path_editor(ctk.ctkPathLineEdit.Dirs), qt.QCheckBox()
         self._folder.toolTip = "A new or empty folder. Nothing is overwritten."

@@ -6,7 +6,13 @@ from typing import TYPE_CHECKING, Any
 from ManifoldMotionLib.watcher import watcher
 from respmotion.errors import InputError
 from respmotion.jobs.report import in_words
-from respmotion.settings.reconstruct import ExportSettings, ReconstructSettings, ScanSettings
+from respmotion.settings.reconstruct import (
+    BinSettings,
+    ExportSettings,
+    PlanSettings,
+    ReconstructSettings,
+    ScanSettings,
+)
 from respmotion.settings.simulate import SimulateSettings
 from respmotion_slicer.logic import JobLogic, Report
 from respmotion_slicer.scene import Node
@@ -16,6 +22,11 @@ from respmotion_slicer.worker import scratch_folder
 
 if TYPE_CHECKING:
     from ManifoldMotionLib.scrubber import Scrubber
+
+
+def _without_files(report: Report) -> Report:
+    report["summary"] = [line for line in report["summary"] if line.split()[0] not in report["files"]]
+    return report
 
 
 class ReconstructionLogic(JobLogic):
@@ -29,7 +40,7 @@ class ReconstructionLogic(JobLogic):
 
     @property
     def current(self) -> "Scrubber | None":
-        return watcher.scrubber_of(self.state.reference("Result"))
+        return watcher.follower_of(self.state.reference("Result"))
 
     def describe(self, source: Source | None = None, settings: ScanSettings | None = None) -> Task[Report]:
         """What `respmotion info --json` prints."""
@@ -52,7 +63,7 @@ class ReconstructionLogic(JobLogic):
         settings = replace(settings or self.state.settings(ReconstructSettings), frames="0", format="nrrd")
 
         def load(folder: Path, report: Report) -> "Scrubber":
-            report["summary"] = [line for line in report["summary"] if line.split()[0] not in report["files"]]
+            _without_files(report)
             browser = add_result(folder, report, in_words(report))
             scrubber = watcher.attach(browser)
             self.state.refer("Result", browser)
@@ -64,7 +75,7 @@ class ReconstructionLogic(JobLogic):
 
         return Task(steps())
 
-    def to_sequence(self, settings: ExportSettings | None = None) -> Task[Node]:
+    def to_sequence(self, settings: BinSettings | None = None) -> Task[Node]:
         """A real sequence, which holds all its frames in memory."""
         from ManifoldMotionLib.sequences import exported_sequence
 
@@ -86,6 +97,44 @@ class ReconstructionLogic(JobLogic):
                         "export", scratch / "result", Path(output).absolute(), settings, scratch, options
                     )
                 )
+
+        return Task(steps())
+
+    def plan(
+        self,
+        settings: PlanSettings | None = None,
+        contour: Node | None = None,
+        output: Path | str | None = None,
+        dicom: bool = False,
+    ) -> Task[Node]:
+        """Gives the sequence of bins, which refers to the rest. `output` keeps the files too.
+
+        `contour` is a segmentation or label map, drawn on the frame that the settings name or else the one shown.
+        """
+        from ManifoldMotionLib.plan_nodes import add_plan
+        from ManifoldMotionLib.sequences import exported_sequence
+        from respmotion_slicer.folders import write_files
+        from respmotion_slicer.sources import staged, staged_mask
+
+        scrubber, chosen = self.required(), settings or self.state.settings(PlanSettings)
+        if dicom and not output:
+            raise InputError("DICOM needs a folder to save in")
+
+        def steps() -> Steps[Node]:
+            with scratch_folder() as scratch:
+                ours = chosen
+                if contour:
+                    frame = scrubber.frame if ours.contour_frame is None else ours.contour_frame
+                    ours = replace(ours, contour=staged_mask(contour, scratch / "mask"), contour_frame=frame)
+                if dicom:
+                    ours = replace(ours, dicom_of=staged(self.source_or_chosen(None), scratch / "scan").path)
+                write_files(scrubber.data, scratch / "4d")
+                folder, report = yield from self.into_scene(
+                    "plan", scratch / "4d", ours, scratch, lambda *done: done, output
+                )
+                bins = yield from exported_sequence(scrubber, ours)
+                add_plan(folder, _without_files(report), scrubber, bins)
+                return bins
 
         return Task(steps())
 

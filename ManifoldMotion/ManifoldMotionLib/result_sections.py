@@ -7,7 +7,7 @@ import vtk
 
 from ManifoldMotionLib.embedding import ChartSettings
 from ManifoldMotionLib.scrubber import Scrubber
-from ManifoldMotionLib.watcher import MARK
+from ManifoldMotionLib.watcher import MARK, watcher
 from respmotion.errors import InputError
 from respmotion.settings.reconstruct import AlignSettings
 from respmotion_slicer.charts import selected_frame
@@ -69,8 +69,13 @@ class EmbeddingSection(Section):
 
     def _jump(self, series: vtk.vtkStringArray, rows: vtk.vtkCollection) -> None:
         scrubber = self.logic.current
-        if scrubber and (frame := selected_frame(scrubber.charts, series, rows)) is not None:
-            scrubber.go_to(frame)
+        shown = [(scrubber.browser, scrubber.charts)] if scrubber else []
+        for motion in slicer.util.getNodesByClass("vtkMRMLGridTransformNode"):
+            if mover := watcher.follower_of(motion):
+                shown.append((mover.browser, [mover.chart]))
+        for browser, charts in shown:
+            if (frame := selected_frame(charts, series, rows)) is not None:
+                browser.SetSelectedItemNumber(frame)
 
     def cleanup(self) -> None:
         super().cleanup()
@@ -89,6 +94,7 @@ class ScrubSection(Section):
         for player in self._players:
             player.setMRMLScene(slicer.mrmlScene)
             self.rows.addRow(player)
+        self._confidence = self.add_label()
         self.add_runner("Show across the slices", lambda: self.logic.required().show())
 
     def refresh(self) -> None:
@@ -96,3 +102,10 @@ class ScrubSection(Section):
         self.box.enabled = bool(scrubber)
         for player in self._players:
             player.setMRMLSequenceBrowserNode(scrubber.browser if scrubber else None)
+        self.panel.removeObservers(self._judge)
+        if scrubber:
+            self.panel.addObserver(scrubber.browser, vtk.vtkCommand.ModifiedEvent, self._judge, priority=-1.0)
+        self._judge()
+
+    def _judge(self, *_: Any) -> None:
+        self._confidence.text = self.logic.current.verdict if self.logic.current else ""

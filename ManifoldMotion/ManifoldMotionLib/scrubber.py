@@ -3,8 +3,7 @@ from typing import Any
 import vtk
 
 from ManifoldMotionLib.embedding import ChartSettings, draw_embedding, point_at
-from ManifoldMotionLib.watcher import MARK
-from respmotion.errors import InputError
+from ManifoldMotionLib.watcher import MARK, require_version
 from respmotion.reconstruction.quality import liveliest_voxel
 from respmotion.reconstruction.result import Reconstruction
 from respmotion.reconstruction.store import read_reconstruction
@@ -25,8 +24,7 @@ class Scrubber:
     """Rebuilds a result's volumes whenever its browser moves."""
 
     def __init__(self, browser: Node) -> None:
-        if int(browser.GetAttribute(MARK)) > FORMAT_VERSION:
-            raise InputError("the scene needs a newer version of RespiratoryMotion")
+        require_version(browser, MARK, FORMAT_VERSION)
         self.browser, self.data = browser, browser.GetNodeReference("Data")
         self.result, self.frame = result_in(self.data), -1
         self._observer = browser.AddObserver(vtk.vtkCommand.ModifiedEvent, self._follow)
@@ -40,6 +38,14 @@ class Scrubber:
     def charts(self) -> list[Node | None]:
         return [self.browser.GetNodeReference(role) for role in ("EmbeddingChart", "SignalChart")]
 
+    @property
+    def verdict(self) -> str:
+        """On the frame that is shown."""
+        if self.result.confidence is None:
+            return f"{self.result.method} gives no confidence."
+        warning = "" if self.result.trusted[self.frame] else " LOW: do not rely on this frame."
+        return f"Confidence in frame {self.frame}: {self.result.confidence[self.frame]:.2f}.{warning}"
+
     def volume(self, stack: int = 0) -> Node | None:
         return self.browser.GetNodeReference(f"Volume{stack}")
 
@@ -51,11 +57,17 @@ class Scrubber:
             draw_embedding(chart, self.result, settings)
             point_at(self.charts, self.result, self.frame)
 
-    def show(self) -> None:
+    def show(self, chart: Node | None = None) -> None:
+        """`chart` takes the embedding's place."""
         if volume := self.volume():
             grid = self.result.scan.stacks[0].grid
             through = flipped(grid.to_points(liveliest_voxel(self.result)))
-            views.show([volume, volume], views.orientations_for(grid), through.tolist(), self.charts)
+            views.show(
+                [volume, volume],
+                views.orientations_for(grid),
+                through.tolist(),
+                [chart or self.charts[0], self.charts[1]],
+            )
 
     def release(self) -> None:
         self.browser.RemoveObserver(self._observer)

@@ -1,21 +1,36 @@
 """Keeps every result in the scene scrubbing, whether or not the panel was ever opened."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import slicer
 
 from respmotion.errors import InputError
 from respmotion_slicer.scene import Node
 
-if TYPE_CHECKING:
+# The value of each is its format version.
+MARK = "RespiratoryMotion.Reconstruction"  # on a result's browser
+MOTION_MARK = "RespiratoryMotion.Motion"  # on a transform that follows a browser
+_KINDS = (
+    ("vtkMRMLSequenceBrowserNode", MARK, ("Data",)),
+    ("vtkMRMLGridTransformNode", MOTION_MARK, ("Data", "Browser")),
+)
+
+
+def require_version(node: Node, mark: str, newest: int) -> None:
+    if int(node.GetAttribute(mark)) > newest:
+        raise InputError("the scene needs a newer version of RespiratoryMotion")
+
+
+def _follower(node: Node) -> Any:
+    from ManifoldMotionLib.mover import Mover
     from ManifoldMotionLib.scrubber import Scrubber
 
-MARK = "RespiratoryMotion.Reconstruction"  # on a result's browser; its value is the format version
+    return Scrubber(node) if node.GetAttribute(MARK) else Mover(node)
 
 
 class Watcher:
     def __init__(self) -> None:
-        self._scrubbers: dict[Node, Scrubber | None] = {}  # None: it cannot be opened, and the user was told
+        self._followers: dict[Node, Any] = {}  # None: it cannot be opened, and the user was told
         self._started = False
 
     def start(self) -> None:
@@ -25,33 +40,32 @@ class Watcher:
                 scene.AddObserver(event, self._update, 1.0)  # before the panel looks
             self._update()
 
-    def scrubber_of(self, browser: Node | None) -> "Scrubber | None":
-        return self._scrubbers.get(browser)
+    def follower_of(self, node: Node | None) -> Any:
+        return self._followers.get(node)
 
-    def attach(self, browser: Node) -> "Scrubber":
-        from ManifoldMotionLib.scrubber import Scrubber
-
-        if not (scrubber := self._scrubbers.get(browser)):
-            self._scrubbers[browser] = None
-            scrubber = self._scrubbers[browser] = Scrubber(browser)
-        return scrubber
+    def attach(self, node: Node) -> Any:
+        if not (follower := self._followers.get(node)):
+            self._followers[node] = None
+            follower = self._followers[node] = _follower(node)
+        return follower
 
     def _update(self, *_: Any) -> None:
         scene = slicer.mrmlScene
         if scene.IsImporting() or scene.IsClosing():
             return
-        browsers = slicer.util.getNodesByClass("vtkMRMLSequenceBrowserNode")
-        whole = [
-            b
-            for b in browsers
-            if b.GetAttribute(MARK) and (data := b.GetNodeReference("Data")) and data.GetScene()
-        ]
-        for browser in set(self._scrubbers) - set(whole):
-            if scrubber := self._scrubbers.pop(browser):
-                scrubber.release()
-        for browser in set(whole) - set(self._scrubbers):
+        whole = {
+            node
+            for kind, mark, roles in _KINDS
+            for node in slicer.util.getNodesByClass(kind)
+            if node.GetAttribute(mark)
+            and all(part and part.GetScene() for part in map(node.GetNodeReference, roles))
+        }
+        for node in set(self._followers) - whole:
+            if follower := self._followers.pop(node):
+                follower.release()
+        for node in whole - set(self._followers):
             try:
-                self.attach(browser)
+                self.attach(node)
             except InputError as error:
                 from respmotion_slicer.messages import show_error
 

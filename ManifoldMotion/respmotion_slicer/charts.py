@@ -10,6 +10,8 @@ from respmotion_slicer.scene import Node, add_node
 
 Colour = tuple[float, ...]
 BLUE, GREY, RED = (0.16, 0.44, 0.70), (0.35, 0.35, 0.35), (0.90, 0.10, 0.10)
+ORANGE = (0.95, 0.55, 0.0)
+_PAGE_FRAMES = 150
 _RAMP = np.array([(0.27, 0.0, 0.33), (0.2, 0.4, 0.56), (0.2, 0.72, 0.47), (0.9, 0.8, 0.1)])
 
 
@@ -66,9 +68,26 @@ def add_series(
     return series
 
 
-def add_cursor(chart: Node) -> None:
+def add_cursor(chart: Node, on: Node | None = None) -> None:
+    """`on` a series with a point for every frame, it can `follow_frame`."""
     cursor = add_series(chart, "Current frame", np.zeros(1), np.zeros(1), RED, size=14)
     chart.SetNodeReferenceID("Cursor", cursor.GetID())
+    if on:
+        chart.SetNodeReferenceID("Followed", on.GetID())
+        chart.SetXAxisRangeAuto(False)
+        chart.SetXAxisRange(-2, -1)  # off every page, so that the first frame turns to its own
+
+
+def follow_frame(chart: Node | None, frame: int) -> None:
+    """A whole scan is too dense to read or to click on, so the chart turns pages."""
+    series = chart and chart.GetNodeReference("Followed")
+    if not chart or not (table := series and series.GetTableNode()):
+        return
+    x, y = (slicer.util.arrayFromTableColumn(table, name) for name in "xy")
+    move_cursor(chart, x[frame], y[frame])
+    if not chart.GetXAxisRange()[0] <= x[frame] <= chart.GetXAxisRange()[1]:
+        first = max(min(frame - _PAGE_FRAMES // 10, len(x) - _PAGE_FRAMES), 0)
+        chart.SetXAxisRange(float(x[first]), float(x[first : first + _PAGE_FRAMES][-1]))
 
 
 def move_cursor(chart: Node | None, x: float, y: float) -> None:

@@ -77,8 +77,18 @@ def put_volume(node: Node, volume: Volume) -> None:
         slicer.util.updateVolumeFromArray(node, volume.voxels)
 
 
-def put_field(node: Node, field: DisplacementField) -> None:
-    """Under this transform, the moving image lies on the fixed one."""
+def put_mask(segmentation: Node, mask: Volume) -> None:
+    labels = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLabelMapVolumeNode", segmentation.GetName())
+    put_volume(labels, mask)
+    labels.CreateDefaultDisplayNodes()
+    segmentation.CreateDefaultDisplayNodes()
+    slicer.modules.segmentations.logic().ImportLabelmapToSegmentationNode(labels, segmentation)
+    segmentation.GetSegmentation().GetNthSegment(0).SetName(segmentation.GetName())
+    slicer.mrmlScene.RemoveNode(labels)
+
+
+def put_field(node: Node, field: DisplacementField, forward: bool = False) -> None:
+    """Under this transform the moving image lies on the fixed one; with `forward`, the fixed on the moving."""
     grid, image, transform = field.grid, vtk.vtkImageData(), slicer.vtkOrientedGridTransform()
     image.SetDimensions(grid.shape[::-1])
     image.SetOrigin(flipped(grid.origin))
@@ -88,4 +98,4 @@ def put_field(node: Node, field: DisplacementField) -> None:
     transform.SetDisplacementGridData(image)
     transform.SetGridDirectionMatrix(_matrix(grid.directions, np.zeros(3)))
     transform.SetInterpolationModeToLinear()
-    node.SetAndObserveTransformFromParent(transform)
+    (node.SetAndObserveTransformToParent if forward else node.SetAndObserveTransformFromParent)(transform)

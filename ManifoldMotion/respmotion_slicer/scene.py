@@ -5,6 +5,7 @@ from typing import Any
 import slicer
 
 Node = Any  # MRML's classes carry no type information
+MASK_KINDS = ("vtkMRMLSegmentationNode", "vtkMRMLLabelMapVolumeNode")
 
 
 def add_node(kind: str, name: str, beside: Node | None = None) -> Node:
@@ -27,6 +28,11 @@ def set_window(node: Node, low: float, high: float) -> None:
     node.CreateDefaultDisplayNodes()
     node.GetDisplayNode().SetAutoWindowLevel(False)
     node.GetDisplayNode().SetWindowLevelMinMax(float(low), float(high))
+
+
+def copy_window(source: Node | None, target: Node) -> None:
+    if display := source and source.GetDisplayNode():
+        set_window(target, display.GetWindowLevelMin(), display.GetWindowLevelMax())
 
 
 def browser_of(sequence: Node) -> Node | None:

@@ -7,7 +7,7 @@ import ctk
 import qt
 import slicer
 
-from respmotion_slicer.forms import SettingsForm
+from respmotion_slicer.forms import SettingsForm, path_editor
 from respmotion_slicer.messages import plain_label
 from respmotion_slicer.runner import Runner
 from respmotion_slicer.scene import Node
@@ -41,6 +41,19 @@ class Section:
         form = SettingsForm(self, owner, without)
         self._refreshers.append(form.refresh)
         return form
+
+    def add_folder(self, label: str, name: str, tip: str) -> None:
+        """For the path that the parameter node keeps as `name`."""
+        editor = path_editor(ctk.ctkPathLineEdit.Dirs)
+        editor.toolTip = tip
+        self.rows.addRow(label, editor)
+        self.on_edit(editor, "currentPathChanged(QString)", lambda text: self.state.__setitem__(name, text))
+
+        def refresh() -> None:
+            if editor.currentPath != self.state[name]:
+                editor.currentPath = self.state[name]
+
+        self._refreshers.append(refresh)
 
     def add_runner(
         self, text: str, start: Callable[[], Task | None], done: Callable[[Any], None] | None = None

@@ -6,12 +6,14 @@ import pytest
 
 from respmotion import AlignSettings, InputError, open_reconstruction, reconstruct
 from respmotion.io.tables import write_table
-from respmotion.reconstruction.depth import slice_depths
-from respmotion.reconstruction.features import binned
 from respmotion.reconstruction.store import MANIFEST, save_reconstruction
+from respmotion.reconstruction.transport import transported
 from respmotion.settings.reconstruct import METHODS
 from respmotion.settings.simulate import SimulateSettings
 from respmotion.simulation.slices import simulate_scan
+from respmotion.states.depth import slice_depths
+from respmotion.states.features import binned
+from respmotion.values import Grid
 from support.scans import keeping
 
 FROM_IMAGES = [method for method in METHODS if method != "pbnav"]
@@ -38,6 +40,16 @@ def test_every_method_sorts_the_phantom_and_repeats_itself(simulated, method):
     assert np.corrcoef(result.signal, simulated.states[:, 0])[0, 1] > 0.8
     assert np.array_equal(result.frame(17).voxels, again.frame(17).voxels)
     assert np.array_equal(result.chosen, again.chosen)
+
+
+def test_a_field_is_transported_as_the_closed_form_says():
+    nodes = Grid.axial((1, 9, 9), 10.0)
+    stretch, shift = np.array([[0.2, 0.1], [-0.05, 0.3]]), np.array([2.0, -1.0])
+    to_exhale = np.tensordot(stretch, 10.0 * np.indices((9, 9)) - 40, 1)
+    found = transported(shift[:, None, None] * np.ones((9, 9)), to_exhale[None].astype(np.float32), nodes)
+    assert (
+        pytest.approx(np.tile(np.linalg.solve(np.eye(2) + stretch, shift), (9, 9, 1)), abs=1e-4) == found[0].T
+    )
 
 
 def test_a_navigator_is_matched_by_time_and_its_sign_does_not_matter(simulated, tmp_path):
@@ -69,6 +81,7 @@ def test_every_method_takes_mixed_orientations_unequal_counts_and_odd_sizes(simu
     for case in [*odd, replace(scan, positions=(blank, *scan.positions[1:]))]:
         result = reconstruct(case, AlignSettings(method=method))
         assert np.array_equal(result.chosen[np.arange(len(case)), case.position_of], case.sample_of)
+        assert np.isfinite(result.frame(1).voxels).all()
         assert np.isfinite(result.signal).all()
 
 

@@ -9,7 +9,8 @@ from measure import run_command, verdict
 
 import respmotion
 
-TARGETS = {"sam": (8, 1, 10), "sga-sim": (8, 1, 10)}  # seconds, gigabytes, milliseconds a frame
+# Seconds, gigabytes, milliseconds a frame.
+TARGETS = {"joint": (15, 1.5, 30), "sga-reg": (60, 1.5, 10), "sam": (8, 1, 10), "sga-sim": (8, 1, 10)}
 
 with tempfile.TemporaryDirectory() as scratch:
     folder = Path(scratch)

@@ -11,8 +11,10 @@ import respmotion
 from application.libraries import SampleDataLogic
 from application.user import User
 from respmotion.io.images import read_image_file
+from respmotion.simulation.export import write_scan
 from respmotion.values import Volume
 from support.dicom import write_stack
+from support.scans import ball, with_noise_at
 from support.scenes import add_sequence, children, reopened, shown
 
 
@@ -107,6 +109,55 @@ def test_frames_are_exported_to_a_sequence_and_to_files(app, sorter, scan_folder
     assert np.array_equal(read_image_file(tmp_path / "out/volumes.seq.nrrd").frames, expected)
     sorter.run("Export to files")
     assert app.messages.pop().endswith("already exists; name another folder")
+
+
+def test_a_frame_of_low_confidence_is_named_in_the_panel_and_the_chart(sorter, simulated, tmp_path):
+    write_scan(tmp_path / "scan", with_noise_at(simulated.scan, [77]), 8)
+    scrubber = aligned(sorter, tmp_path / "scan")
+    scrubber.go_to(77)
+    assert sorter.reads("LOW")
+    assert 77 in points(all_series(scrubber.charts[1])[1], "frame")
+    scrubber.go_to(int(scrubber.result.confidence.argmax()))
+    assert not sorter.reads("LOW")
+
+
+def test_a_contour_moves_with_the_scan_also_in_a_saved_scene(app, sorter, simulated, scan_folder, tmp_path):
+    from respmotion_slicer.geometry import flipped, mask_of, put_mask
+    from respmotion_slicer.scene import add_node
+
+    scrubber = aligned(sorter, scan_folder)
+    path = simulated.subject.trajectory(simulated.subject.anatomy.lesion, simulated.states)
+    exhale, inhale = np.argsort(simulated.states[:, 0])[[20, -20]].tolist()
+    put_mask(
+        add_node("vtkMRMLSegmentationNode", "Tumour"),
+        ball(scrubber.result.scan.stacks[0].grid, path[exhale], 7),
+    )
+    scrubber.go_to(exhale)
+    sorter.open_everything()
+    sorter.enter("Contour:", "Tumour")
+    sorter.enter("Also save in:", tmp_path / "plan")
+    sorter.field("DICOM:").setChecked(True)
+    sorter.run("Prepare for planning")
+    assert sorter.reads("head-foot") and len(list(tmp_path.glob("plan/dicom/*"))) == 10
+    itv = mask_of(sorter.logic.state.reference("Plan").GetNodeReference("Itv"), np.eye(4))
+    assert all(itv.voxels[*itv.grid.to_indices(path[n]).round().astype(int)] for n in (exhale, inhale))
+    reopened(tmp_path / "scene.mrb")
+    sorter.logic.current.go_to(inhale)
+    motion = sorter.logic.state.reference("Plan").GetNodeReference("Contour").GetParentTransformNode()
+    arrived = motion.GetTransformToParent().TransformPoint(flipped(path[exhale]))
+    assert (
+        np.linalg.norm(arrived - flipped(path[inhale])) < 2 < 8 < np.linalg.norm(path[inhale] - path[exhale])
+    )
+
+
+def test_one_click_hands_the_bins_to_the_breath_hold(app, sorter, scan_folder):
+    aligned(sorter, scan_folder)
+    sorter.open_everything()
+    sorter.enter("Bins:", 4)
+    sorter.run("Fuse the bins in Virtual Breath-Hold")
+    fuser = User(app.selected)
+    fuser.run("Fuse")
+    assert fuser.reads("4 frames")
 
 
 def test_a_missing_package_is_offered_and_cannot_replace_slicers_own(app, monkeypatch):

@@ -18,7 +18,8 @@ import ManifoldMotion, VirtualBreathHold, respmotion
 assert all(os.environ["EXPECTED_HOME"] in m.__file__ for m in (ManifoldMotion, VirtualBreathHold, respmotion))
 assert not {"scipy", "SimpleITK", "matplotlib"} & set(sys.modules), "start-up must stay light"
 cases = [ManifoldMotion.ManifoldMotionTest, VirtualBreathHold.VirtualBreathHoldTest]
-outcome = unittest.TextTestRunner().run(unittest.TestSuite(map(unittest.defaultTestLoader.loadTestsFromTestCase, cases)))
+suite = unittest.TestSuite(map(unittest.defaultTestLoader.loadTestsFromTestCase, cases))
+outcome = unittest.TextTestRunner().run(suite)
 sys.exit(not outcome.wasSuccessful() or outcome.testsRun != 2)
 """
 

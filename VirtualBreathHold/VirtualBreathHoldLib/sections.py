@@ -1,11 +1,9 @@
 from typing import Any
 
-import ctk
 import vtk
 
 from respmotion.settings.breathhold import BreathholdSettings
-from respmotion_slicer.forms import path_editor
-from respmotion_slicer.scene import Node
+from respmotion_slicer.scene import MASK_KINDS, Node
 from respmotion_slicer.section import Section
 from VirtualBreathHoldLib.result_nodes import MARK, SUMMARY, show
 
@@ -13,24 +11,11 @@ from VirtualBreathHoldLib.result_nodes import MARK, SUMMARY, show
 class FuseSection(Section):
     def __init__(self, panel: Any) -> None:
         super().__init__(panel, "Fuse")
-        kinds = ("vtkMRMLSegmentationNode", "vtkMRMLLabelMapVolumeNode")
         tip = "Optional: organs drawn on one frame, or a sequence of them. Without it, the moving organs are found."
-        self.add_selector("Segmentation:", "Mask", kinds, tip)
-        self._output = path_editor(ctk.ctkPathLineEdit.Dirs)
-        self._output.toolTip = (
-            "Optional: a new or empty folder that also receives the result's files and DICOM."
-        )
-        self.on_edit(
-            self._output, "currentPathChanged(QString)", lambda text: self.state.__setitem__("output", text)
-        )
-        self.rows.addRow("Also save in:", self._output)
+        self.add_selector("Segmentation:", "Mask", MASK_KINDS, tip)
+        self.add_folder("Also save in:", "output", "Optional: a new or empty folder for the files and DICOM.")
         self.add_form(BreathholdSettings, without=["mask", "save_fields", "compact_fields"])
         self.add_runner("Fuse", self.logic.fuse, show)
-
-    def refresh(self) -> None:
-        super().refresh()
-        if self._output.currentPath != self.state["output"]:
-            self._output.currentPath = self.state["output"]
 
 
 class ResultSection(Section):

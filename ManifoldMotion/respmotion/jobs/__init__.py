@@ -12,7 +12,7 @@ from respmotion.jobs.output import whole_or_nothing
 from respmotion.jobs.report import Report
 from respmotion.settings.base import Settings
 from respmotion.settings.breathhold import BreathholdSettings
-from respmotion.settings.reconstruct import ExportSettings, ReconstructSettings
+from respmotion.settings.reconstruct import ExportSettings, PlanSettings, ReconstructSettings
 from respmotion.settings.register import RegisterSettings
 from respmotion.settings.simulate import SimulateSettings
 
@@ -43,6 +43,7 @@ class Job:
 
 
 SCAN_INPUT = ("input", "a DICOM folder, a 4D NRRD or NIfTI, or a folder of numbered images")
+_RESULT_INPUT = ("result", "the folder that reconstruct wrote")
 JOBS = {
     job.name: job
     for job in (
@@ -56,7 +57,13 @@ JOBS = {
             "export",
             "write more frames of a reconstruction",
             ExportSettings,
-            (("result", "the folder that reconstruct wrote"),),
+            (_RESULT_INPUT,),
+        ),
+        Job(
+            "plan",
+            "write bins, summary volumes and a target's motion for treatment planning",
+            PlanSettings,
+            (_RESULT_INPUT,),
         ),
         Job(
             "breathhold",

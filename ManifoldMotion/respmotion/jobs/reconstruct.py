@@ -1,16 +1,20 @@
 from pathlib import Path
 
+import numpy as np
+
 from respmotion.io.scans import read_scan
 from respmotion.jobs.export import draw_overview, write_volumes
 from respmotion.jobs.report import Report
 from respmotion.jobs.wording import in_one_line
 from respmotion.reconstruction.methods import reconstruct
-from respmotion.reconstruction.quality import mean_intrinsic_dimension
+from respmotion.reconstruction.quality import agreement, mean_intrinsic_dimension
+from respmotion.reconstruction.result import Reconstruction
 from respmotion.reconstruction.store import save_reconstruction
 from respmotion.settings.base import parse_frames
 from respmotion.settings.reconstruct import ReconstructSettings
 
 _ENOUGH_SAMPLES = 10
+_TOGETHER, _BETTER, _MOST_DOUBTFUL = 0.8, 0.7, 0.2
 
 
 def run(source: Path, settings: ReconstructSettings, report: Report) -> None:
@@ -22,16 +26,38 @@ def run(source: Path, settings: ReconstructSettings, report: Report) -> None:
         result = reconstruct(scan, settings)
     understood = result.scan.summary()
     report.say(in_one_line(understood), *understood["notes"])
-    report.add(
-        inputs=understood, method=result.method, intrinsic_dimension=mean_intrinsic_dimension(result.scan)
-    )
-    fewest = understood["samples"][0]
-    report.check(
-        "Enough samples",
-        fewest >= _ENOUGH_SAMPLES,
-        f"The scantiest position has {fewest}; it takes {_ENOUGH_SAMPLES} to cover a breath.",
-    )
+    report.add(inputs=understood, method=result.method)
+    with report.timed("check"):
+        _check(result, report)
     with report.timed("write"):
         save_reconstruction(result, report.folder)
         write_volumes(result, settings, report)
     draw_overview(result, report)
+
+
+def _check(result: Reconstruction, report: Report) -> None:
+    measures, fewest = agreement(result), int(result.scan.counts.min())
+    report.add(intrinsic_dimension=mean_intrinsic_dimension(result.scan), **measures, **result.findings)
+    detail = f"The scantiest position has {fewest}; it takes {_ENOUGH_SAMPLES} to cover a breath."
+    report.check("Enough samples", fewest >= _ENOUGH_SAMPLES, detail)
+    if (both := measures["diaphragm_correlation"]) is None:
+        report.check("Left and right diaphragm", None, "The slices do not show both sides moving.")
+    else:
+        report.check("Left and right diaphragm", both >= _TOGETHER, f"They correlate at {both:.2f}.")
+    if held := result.findings.get("held_out"):
+        detail = (
+            "{slices} are predicted with an RMS error of {error:.3g}, against {unsorted_error:.3g} unsorted."
+        )
+        report.check(
+            "Held-out slices", held["error"] < _BETTER * held["unsorted_error"], detail.format(**held)
+        )
+    else:
+        report.check(
+            "Held-out slices", None, "That takes the method joint, and more samples than it learns from."
+        )
+    if result.confidence is not None:
+        low, corrupt = int((~result.trusted).sum()), len(result.findings["corrupt_frames"])
+        detail = f"{low} of {len(result)} frames have a low confidence; corrupt slices left out: {corrupt}."
+        report.add(low_confidence_frames=np.flatnonzero(~result.trusted).tolist())
+        report.check("Confidence", passed := low <= _MOST_DOUBTFUL * len(result), detail)
+        report.say(*[detail] * bool(passed and low + corrupt))

@@ -5,12 +5,13 @@ import numpy as np
 from respmotion.errors import InputError
 from respmotion.io.traces import read_trace
 from respmotion.parallel import each
-from respmotion.reconstruction.depth import slice_depths
-from respmotion.reconstruction.features import binned
+from respmotion.reconstruction.joint import reconstruct_jointly
 from respmotion.reconstruction.result import Reconstruction
 from respmotion.reconstruction.thesis import Datasets, match_slices
 from respmotion.registration.flow import from_exhale_to_inhale
 from respmotion.settings.reconstruct import AlignSettings
+from respmotion.states.depth import slice_depths
+from respmotion.states.features import binned
 from respmotion.values import SliceScan
 
 _FEWEST_SAMPLES = 4  # at one position, where the others have more
@@ -21,12 +22,17 @@ def reconstruct(scan: SliceScan, settings: AlignSettings | None = None) -> Recon
     settings = settings or AlignSettings()
     navigator = None
     if settings.navigator:
-        if settings.method != "pbnav":
+        if settings.method not in ("joint", "pbnav"):
             raise InputError(f"--navigator is not used by --method {settings.method}")
         navigator = read_trace(settings.navigator).at(len(scan), scan.timing.slice_times, scan.timing.start)
     scan = _sortable(scan)
+    if settings.method in ("joint", "sga-reg") and min(min(p.plane.shape[1:]) for p in scan.positions) < 4:
+        raise InputError(f"--method {settings.method} needs slices of at least 4 pixels a side")
+    navigator = None if navigator is None else navigator[: len(scan)]
     images = each(binned, scan.positions)
     depths, weights = slice_depths(scan, images)
+    if settings.method == "joint":
+        return reconstruct_jointly(scan, depths, weights, navigator, settings.acquired_only)
     tables, embeddings = match_slices(Datasets(scan, images, depths, navigator), settings)
     chosen = scan.in_frame_order(tables)
     signal = weights @ np.array([depth[samples] for depth, samples in zip(depths, chosen.T)])

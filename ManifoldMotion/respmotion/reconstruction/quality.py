@@ -3,10 +3,15 @@
 import numpy as np
 
 from respmotion.parallel import each
-from respmotion.reconstruction.features import binned
 from respmotion.reconstruction.result import Reconstruction
-from respmotion.values import SlicePosition, SliceScan
+from respmotion.registration.flow import BreathingFlow
+from respmotion.states.features import binned
+from respmotion.values import Grid, SlicePosition, SliceScan
 from respmotion.values.separable import gaussian_weights
+
+_FRAMES = 20
+_COARSE_MM = 4.0
+_BOTH_SIDES_MM = 180.0
 
 
 def mean_intrinsic_dimension(scan: SliceScan) -> float | None:
@@ -20,6 +25,43 @@ def mean_intrinsic_dimension(scan: SliceScan) -> float | None:
 
     found = [value for value in each(estimate, scan.positions) if value is not None]
     return round(float(np.mean(found)), 2) if found else None
+
+
+def agreement(result: Reconstruction) -> dict[str, float | None]:
+    """The thesis's two measures, on a sample of frames.
+
+    `consistency_error` (5.3.3) is the RMS difference between a volume and the one built around a slice of it.
+    `diaphragm_correlation` (figure 7.3) is between the outer thirds, if the stack spans both sides.
+    """
+    scan, stack = result.scan, result.scan.stacks[0]
+    rng, step = np.random.default_rng(0), np.rint(_COARSE_MM / stack.grid.spacing).clip(1).astype(int)
+    frames = rng.choice(len(result), min(_FRAMES, len(result)), replace=False)
+    coarse = tuple(slice(None, None, n) for n in step)
+
+    def compare(pair: tuple[int, int]) -> tuple[np.ndarray, float]:
+        frame, p = pair
+        numbers = frame, scan.positions[p].frames[result.chosen[frame, p]]
+        own, other = (result.frame(n).voxels.astype(np.float32) for n in numbers)
+        return own[coarse].copy(), float(np.mean((own - other) ** 2))
+
+    volumes, squares = zip(*each(compare, zip(frames, rng.choice(stack.members, len(frames))), "Checking"))
+    return {
+        "consistency_error": float(np.sqrt(np.mean(squares))),
+        "diaphragm_correlation": _left_with_right(np.array(volumes), stack.grid.cropped(coarse)),
+    }
+
+
+def _left_with_right(volumes: np.ndarray, grid: Grid) -> float | None:
+    axis = int(abs(grid.directions[:, 0]).argmax())
+    third = grid.shape[axis] // 3
+    if grid.shape[axis] * grid.spacing[axis] < _BOTH_SIDES_MM or not third or len(volumes) < 8:
+        return None
+    boxes = [
+        tuple(side if a == axis else slice(None) for a in range(3))
+        for side in (np.s_[:third], np.s_[-third:])
+    ]
+    left, right = (BreathingFlow(volumes[:, *box], grid.cropped(box)).depths()[0] for box in boxes)
+    return float(np.corrcoef(left, right)[0, 1]) if np.ptp(left) and np.ptp(right) else None
 
 
 def liveliest_voxel(result: Reconstruction) -> np.ndarray:

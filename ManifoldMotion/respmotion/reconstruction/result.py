@@ -1,11 +1,15 @@
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from respmotion.errors import InputError
+from respmotion.reconstruction.position_model import PositionModel
 from respmotion.values import SliceScan, Volume, VolumeSeries
-from respmotion.values.arrays import frozen
+from respmotion.values.arrays import as_type, frozen
+
+LOW_CONFIDENCE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +29,10 @@ class Reconstruction:
     chosen: np.ndarray  # (frame, position): the sample that stands for that instant
     signal: np.ndarray  # for each frame: 0 at a usual exhale, 1 at a usual inhale
     embeddings: tuple[Embedding, ...]  # one, or one for each group of two positions
+    states: np.ndarray | None = None  # (frame, dimension), if the method has one space for all positions
+    confidence: np.ndarray | None = None  # for each frame, from 0 to 1
+    models: tuple[PositionModel, ...] = ()  # without them, volumes are stacks of the chosen slices
+    findings: dict[str, Any] = field(default_factory=dict)  # for the report
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "chosen", frozen(self.chosen, np.int32))
@@ -38,12 +46,39 @@ class Reconstruction:
     def __len__(self) -> int:
         return len(self.scan)
 
-    def image(self, frame: int, position: int) -> np.ndarray:
-        return self.scan.positions[position].images[self.chosen[frame, position]]
+    @property
+    def trusted(self) -> np.ndarray:
+        return np.ones(len(self), bool) if self.confidence is None else self.confidence >= LOW_CONFIDENCE
+
+    @property
+    def coordinates(self) -> np.ndarray:
+        """(frame, dimension): the most that is known of each frame's breathing."""
+        return self.signal[:, None] if self.states is None else self.embeddings[0].points
 
     def frame(self, number: int, stack: int = 0) -> Volume:
+        if self.models and self.states is not None:
+            return self._in_state(self.states[number], stack)
         layout = self.scan.stacks[stack]
-        return Volume(layout.voxels([self.image(number, p) for p in layout.members]), layout.grid)
+        images = [self.scan.positions[p].images[self.chosen[number, p]] for p in layout.members]
+        return Volume(layout.voxels(images), layout.grid)
+
+    def typical_of(self, numbers: np.ndarray, stack: int = 0) -> Volume:
+        """In the mean state of these frames, or else the one of them that is nearest to it."""
+        if self.models and self.states is not None:
+            return self._in_state(self.states[numbers].mean(0), stack)
+        own = self.coordinates[numbers]
+        return self.frame(numbers[((own - own.mean(0)) ** 2).sum(1).argmin()], stack)
+
+    def _in_state(self, state: np.ndarray, stack: int) -> Volume:
+        layout = self.scan.stacks[stack]
+
+        def image(p: int) -> np.ndarray:
+            model = self.models[p]
+            return as_type(
+                model.images(state[None])[0].clip(*model.limits), self.scan.positions[p].images.dtype
+            )
+
+        return Volume(layout.voxels(list(map(image, layout.members))), layout.grid)
 
     def frames(self, numbers: Sequence[int], stack: int = 0) -> VolumeSeries:
         times = self.scan.timing.slice_times

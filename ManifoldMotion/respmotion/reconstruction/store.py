@@ -11,11 +11,14 @@ import numpy as np
 from respmotion.errors import InputError
 from respmotion.io.tables import write_table
 from respmotion.progress import track
+from respmotion.reconstruction.position_model import PositionModel
 from respmotion.reconstruction.result import Embedding, Reconstruction
 from respmotion.values import Grid, SlicePosition, SliceScan, Timing
+from respmotion.values.slice_motion import SliceMotion
 
 FORMAT_VERSION = 1
 MANIFEST = "reconstruction.json"
+_MODEL_PARTS = ("drive", "anchors", "mixing", "limits")
 
 
 def save_reconstruction(result: Reconstruction, folder: Path) -> None:
@@ -26,11 +29,19 @@ def save_reconstruction(result: Reconstruction, folder: Path) -> None:
     arrays = {"position": scan.position_of, "chosen": result.chosen, "signal": result.signal}
     if scan.timing.times is not None:
         arrays["time"] = scan.timing.times
+    if result.states is not None and result.confidence is not None:
+        arrays |= {"states": result.states, "confidence": result.confidence}
+    for number, model in enumerate(result.models):
+        # The large one has a file of its own, which can be mapped into memory.
+        np.save(folder / f"slices/{number:03}-changes.npy", model.changes)
+        parts = {name: getattr(model, name) for name in _MODEL_PARTS}
+        parts |= {"template": model.motion.template, "modes": model.motion.modes}
+        arrays |= {f"model{number}_{name}": part for name, part in parts.items()}
     for number, embedding in enumerate(result.embeddings):
         arrays |= {f"embedding{number}_frames": embedding.frames, f"embedding{number}": embedding.points}
     np.savez(folder / "alignment.npz", **arrays)  # type: ignore[arg-type]
     columns = {"frame": np.arange(len(scan))} | {
-        n: arrays[n] for n in ("time", "position", "signal") if n in arrays
+        n: arrays[n] for n in ("time", "position", "signal", "confidence") if n in arrays
     }
     write_table(folder / "signal.csv", columns)
     manifest = {
@@ -39,6 +50,8 @@ def save_reconstruction(result: Reconstruction, folder: Path) -> None:
         "modality": scan.modality,
         "timing": {"kind": scan.timing.kind, "source": scan.timing.source},
         "notes": scan.notes,
+        "findings": result.findings,
+        "modelled": bool(result.models),
         "embeddings": len(result.embeddings),
         "positions": [{"stack": p.stack, "plane": p.plane.as_json()} for p in scan.positions],
     }
@@ -88,6 +101,17 @@ def read_reconstruction(content: Callable[[str], np.ndarray], where: object) -> 
             Embedding(arrays[f"embedding{n}_frames"], arrays[f"embedding{n}"])
             for n in range(manifest["embeddings"])
         )
-        return Reconstruction(scan, manifest["method"], arrays["chosen"], arrays["signal"], embeddings)
+        models = tuple(
+            PositionModel(
+                SliceMotion(position.plane, arrays[f"model{n}_template"], arrays[f"model{n}_modes"]),
+                changes=_array(content(f"slices/{n:03}-changes.npy")),
+                **{name: arrays[f"model{n}_{name}"] for name in _MODEL_PARTS},
+            )
+            for n, position in enumerate(positions if manifest["modelled"] else ())
+        )
+        of_joint = (arrays.get("states"), arrays.get("confidence"), models, manifest["findings"])
+        return Reconstruction(
+            scan, manifest["method"], arrays["chosen"], arrays["signal"], embeddings, *of_joint
+        )
     except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
         raise InputError(f"{where}: the result cannot be opened ({error})") from None

@@ -18,7 +18,9 @@ from respmotion.manifold.icp import align_points
 from respmotion.manifold.information import mutual_information
 from respmotion.parallel import each
 from respmotion.reconstruction.result import Embedding
+from respmotion.reconstruction.transport import RegisteredPosition, registration_kernel
 from respmotion.settings.reconstruct import AlignSettings
+from respmotion.states.features import binned_plane
 from respmotion.values import SliceScan
 
 MOST_SAMPLES = 1000  # a position: the work grows with the fourth power
@@ -52,6 +54,14 @@ class Datasets:
         length = min(int(np.median(self.scan.counts)), 100)
         return each(lambda squared: kernels.graph_descriptors(squared, length), self.squared)
 
+    @cached_property
+    def registered(self) -> list[RegisteredPosition]:
+        def register(p: int) -> RegisteredPosition:
+            plane = binned_plane(self.scan.positions[p])
+            return RegisteredPosition(self.images[p], plane, int(self.depths[p].argmin()))
+
+        return each(register, range(len(self)), "Registering slices")
+
     def embedding(self, members: Sequence[int], points: Sequence[np.ndarray]) -> Embedding:
         return Embedding(np.concatenate([self.scan.positions[p].frames for p in members]), np.vstack(points))
 
@@ -65,6 +75,12 @@ def by_images(data: Datasets, p: int, q: int, sigma: float) -> np.ndarray:
     if not data.comparable(p, q):
         return by_descriptors(data, p, q, RECIPES["sam"].sigma)
     return kernels.image_kernel(data.points(p), data.points(q), sigma)
+
+
+def by_registration(data: Datasets, p: int, q: int, sigma: float) -> np.ndarray:
+    if not data.comparable(p, q):
+        return by_images(data, p, q, sigma)
+    return registration_kernel(data.registered[p], data.registered[q], sigma)
 
 
 @dataclass(frozen=True)
@@ -87,7 +103,8 @@ class Recipe:
         return each(cost, data.squared, "Learning manifolds")
 
     def links(self, data: Datasets, pairs: list[tuple[int, int]]) -> list[kernels.Links]:
-        assert data.descriptors  # computed once, before the threads share them
+        # Computed once, before the threads share them.
+        assert data.descriptors and (self.kernel is not by_registration or data.registered)
         return each(
             lambda pair: self.sparsify(self.kernel(data, *pair, self.sigma)), pairs, "Matching slices"
         )
@@ -135,12 +152,13 @@ def _by_navigator(data: Datasets, _: Recipe) -> Matched:
     return nearest_in_one_space(points), [data.embedding(range(len(data)), points)]
 
 
-# The thesis gives mu for sam and sga-sim. The others are from Testing/benchmarks/coupling.py.
+# The thesis gives mu for sam, sga-sim and sga-reg. The others are from Testing/benchmarks/coupling.py.
 RECIPES = {
     "sam": Recipe(
         _all_at_once, kernel=by_descriptors, mu=1e-5, sigma=0.15, dimensions=4, neighbour_share=0.3
     ),
     "sga-sim": Recipe(_in_groups),
+    "sga-reg": Recipe(_in_groups, kernel=by_registration),
     "sga-nn": Recipe(_in_groups, sparsify=kernels.nearest_neighbour, mu=0.01),
     "sga-lem": Recipe(_in_groups, cost=laplacian_cost, mu=100),
     "full": Recipe(_all_at_once, mu=0.01),

@@ -5,7 +5,6 @@ interpolates to second order. It keeps fine detail better than a cubic spline, a
 """
 
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -15,7 +14,6 @@ from respmotion.values import DisplacementField, Grid, Volume, separable
 from respmotion.values.sampling import LinearSampler
 
 _BLOCK_VOXELS = 2**17
-_RADIUS = 4
 
 
 def blocks(grid: Grid) -> Iterator[tuple[slice, ...]]:
@@ -54,19 +52,19 @@ def resampled(volume: Volume, grid: Grid, outside: float | None = None, sharp: b
 
 def _interpolated(voxels: np.ndarray, indices: np.ndarray, axes: list[int], sharp: bool) -> np.ndarray:
     voxels = voxels.reshape([voxels.shape[axis] for axis in axes])
-    box, doubling = [], []
+    box, doublers = [], []
     for along, size in zip(indices, voxels.shape):
         first, last = int(along.min()), min(int(along.max()) + 1, size - 1)
-        margin = (_RADIUS + 1) * sharp
+        margin = (separable.SINC_RADIUS + 1) * sharp
         box.append(slice(max(first - margin, 0), last + margin + 1))
         along -= first
         if sharp:
             along *= 2
             along += 1
-            doubling.append(_doubling(size)[2 * first : 2 * last + 3, box[-1]])
+            doublers.append(separable.doubling(size)[2 * first : 2 * last + 3, box[-1]])
     if not sharp:
         return LinearSampler(voxels[tuple(box)])(indices)
-    dense = separable.apply(doubling, voxels[tuple(box)])
+    dense = separable.apply(doublers, voxels[tuple(box)])
     return LinearSampler(dense)(indices) - _sag(dense, indices)
 
 
@@ -79,17 +77,3 @@ def _sag(values: np.ndarray, indices: np.ndarray) -> np.ndarray:
     for offset, stride in zip(abs(indices - nearest), strides):
         total += offset * (1 - offset) * (values.take(centre + stride) + values.take(centre - stride) - twice)
     return total / 2
-
-
-@lru_cache(maxsize=16)
-def _doubling(count: int) -> np.ndarray:
-    """From `count` samples to every half step from -0.5 to count - 0.5, by Lanczos's window; the ends continue."""
-    taps = np.arange(-_RADIUS, _RADIUS + 1)
-    rows = np.arange(-1, 2 * count)[:, None]
-    offsets = taps - rows % 2 / 2
-    weights = np.sinc(offsets) * np.sinc(offsets / _RADIUS) * (abs(offsets) < _RADIUS)
-    matrix = np.zeros((len(rows), count), np.float32)
-    np.add.at(
-        matrix, (rows + 1, (rows // 2 + taps).clip(0, count - 1)), weights / weights.sum(1, keepdims=True)
-    )
-    return matrix

@@ -4,7 +4,19 @@ from pathlib import Path
 from respmotion.errors import InputError
 from respmotion.settings.base import Settings, setting
 
-METHODS = ("sam", "sga-sim", "sga-nn", "sga-lem", "icp", "full", "jmr", "imbased", "pbnav")
+METHODS = (
+    "joint",
+    "sam",
+    "sga-sim",
+    "sga-reg",
+    "sga-nn",
+    "sga-lem",
+    "icp",
+    "full",
+    "jmr",
+    "imbased",
+    "pbnav",
+)
 SLICE_ORDERS = ("ascending", "descending", "interleaved", "sequential")
 
 
@@ -54,10 +66,16 @@ class AlignSettings(Settings):
     method: str = setting(
         METHODS[0], "Method", "How slices of one breathing state are found.", choices=METHODS
     )
+    acquired_only: bool = setting(
+        False,
+        "Acquired slices only",
+        "Stack the nearest acquired slices, as the thesis's methods do: noisier, and less exact.",
+        advanced=True,
+    )
     navigator: Path | None = setting(
         None,
         "Navigator",
-        "CSV with a navigator value for each slice, or with times and values; for pbnav.",
+        "A navigator or breathing trace. pbnav needs one; joint uses it as far as the images bear it out.",
         advanced=True,
     )
     dimensions: int | None = setting(
@@ -89,6 +107,13 @@ class AlignSettings(Settings):
         advanced=True,
     )
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.method == "joint" and any((self.dimensions, self.neighbour_share, self.mu, self.sigma)):
+            raise InputError(
+                "--dimensions, --neighbour-share, --mu and --sigma are for the thesis's methods; joint has none"
+            )
+
 
 @dataclass(frozen=True, kw_only=True)
 class VolumeOutput(Settings):
@@ -98,11 +123,35 @@ class VolumeOutput(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExportSettings(VolumeOutput):
+class BinSettings(VolumeOutput):
+    bins: int = setting(10, "Bins", "Number of breathing bins.", limits=(2, 50))
+    binning: str = setting(
+        "amplitude",
+        "Sort by",
+        "amplitude: even depths from exhale to inhale. phase: even times from one inhale to the next.",
+        choices=("amplitude", "phase"),
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportSettings(BinSettings):
     frames: str | None = setting(
         None, "Frames", "Frames to write, as START:STOP:STEP. Without it, the breathing bins are written."
     )
-    bins: int = setting(10, "Bins", "Number of breathing bins.", limits=(2, 50))
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlanSettings(BinSettings):
+    contour: Path | None = setting(None, "Contour", "A mask of the target, to carry to every frame.")
+    contour_frame: int | None = setting(
+        None,
+        "Contour's frame",
+        "The frame that the contour was drawn on. In Slicer, by default the one shown.",
+        limits=(0, 1e6),
+    )
+    dicom_of: Path | None = setting(
+        None, "DICOM", "The scan's own DICOM folder. Each bin is then also written as a series of that study."
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

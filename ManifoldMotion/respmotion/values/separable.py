@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from respmotion.values.arrays import frozen
 from respmotion.values.grid import Grid
 
+SINC_RADIUS = 4
+
 
 def apply(matrices: Sequence[np.ndarray], values: np.ndarray) -> np.ndarray:
     """Each (new, old) matrix along one of the last axes of `values`."""
@@ -57,3 +59,17 @@ def _along(start: float, scale: float, new: int, old: int, sigma: float) -> np.n
 
 def blurred(values: np.ndarray, grid: Grid, sigma_mm: ArrayLike) -> np.ndarray:
     return apply(between(grid, grid, sigma_mm), values)
+
+
+@lru_cache(maxsize=16)
+def doubling(count: int) -> np.ndarray:
+    """From `count` samples to every half step from -0.5 to count - 0.5, by Lanczos's window; the ends continue."""
+    taps = np.arange(-SINC_RADIUS, SINC_RADIUS + 1)
+    rows = np.arange(-1, 2 * count)[:, None]
+    offsets = taps - rows % 2 / 2
+    weights = np.sinc(offsets) * np.sinc(offsets / SINC_RADIUS) * (abs(offsets) < SINC_RADIUS)
+    matrix = np.zeros((len(rows), count), np.float32)
+    np.add.at(
+        matrix, (rows + 1, (rows // 2 + taps).clip(0, count - 1)), weights / weights.sum(1, keepdims=True)
+    )
+    return matrix

@@ -11,8 +11,9 @@ from pydicom import Dataset
 from pydicom.uid import CTImageStorage, MRImageStorage, generate_uid
 
 from respmotion.errors import InputError
+from respmotion.io.dicom.folder import read_dicom_folder
 from respmotion.io.dicom.writing import decimals, write_slice
-from respmotion.values import Volume
+from respmotion.values import SlicePosition, Volume
 from respmotion.values.arrays import as_type
 from respmotion.version import VERSION
 
@@ -27,6 +28,15 @@ _OPTIONAL = "SpecificCharacterSet IssuerOfPatientID StudyDescription BodyPartExa
 _OPTIONAL += (
     " ManufacturerModelName StationName MagneticFieldStrength ConvolutionKernel WindowCenter WindowWidth"
 )
+
+
+def file_holding(folder: Path, position: SlicePosition) -> Path:
+    """Results name no patient, so only its pixels show that a folder is the scan that they came from."""
+    for series in read_dicom_folder(folder).series:
+        for piece in series.slices:
+            if piece.plane.matches(position.plane) and np.array_equal(piece.load(), position.images[0]):
+                return piece.file
+    raise InputError(f"{folder}: does not hold the DICOM scan that this reconstruction was made from")
 
 
 class DerivedSeries:

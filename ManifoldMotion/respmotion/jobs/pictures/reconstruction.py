@@ -31,7 +31,12 @@ def draw_reconstruction(result: Reconstruction, file: Path) -> None:
     axes, times = figure.add_subplot(layout[1, :]), scan.timing.slice_times
     along = np.arange(len(result)) if times is None else times
     axes.plot(along[:_SHOWN_FRAMES], result.signal[:_SHOWN_FRAMES], ".-", linewidth=0.8, markersize=3)
-    shown = f"Breathing signal, first {min(_SHOWN_FRAMES, len(result))} of {len(result)} frames"
+    low = np.flatnonzero(~result.trusted[:_SHOWN_FRAMES])
+    axes.plot(along[low], result.signal[low], "rx")
+    shown = (
+        f"Breathing signal, first {min(_SHOWN_FRAMES, len(result))} of {len(result)} frames"
+        + " (red: low confidence)" * bool(len(low))
+    )
     axes.set(
         title=shown,
         xlabel="Frame" if times is None else "Time (s)",

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from respmotion.parallel import each
-from respmotion.reconstruction.features import binned_plane
 from respmotion.registration.flow import INHALE, BreathingFlow
+from respmotion.states.features import binned_plane
 from respmotion.values import SliceScan
 
 

@@ -1,0 +1,65 @@
+"""A transform that follows a browser, and the targets that move under it."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+
+from ManifoldMotionLib.watcher import MOTION_MARK, require_version, watcher
+from respmotion.values.motion import FrameMotion
+from respmotion_slicer import charts
+from respmotion_slicer.folders import keep_files, kept_files
+from respmotion_slicer.geometry import flipped, put_field
+from respmotion_slicer.scene import Node, add_node
+
+FORMAT_VERSION = 1
+_DIRECTIONS = {"Right": charts.GREY, "Anterior": (0.1, 0.62, 0.47), "Superior": charts.BLUE}
+
+
+class Mover:
+    def __init__(self, transform: Node) -> None:
+        require_version(transform, MOTION_MARK, FORMAT_VERSION)
+        self.transform, self.browser = transform, transform.GetNodeReference("Browser")
+        self.files = kept_files(transform.GetNodeReference("Data"))
+        with np.load(io.BytesIO(self.files["motion.npz"].tobytes())) as arrays:
+            self.motion = FrameMotion.from_arrays(arrays)
+        self.frame = -1
+        self._observer = self.browser.AddObserver(vtk.vtkCommand.ModifiedEvent, self._follow)
+        self._follow()
+
+    @property
+    def chart(self) -> Node | None:
+        return self.transform.GetNodeReference("Chart")
+
+    def release(self) -> None:
+        self.browser.RemoveObserver(self._observer)
+
+    def _follow(self, *_: Any) -> None:
+        frame = min(max(self.browser.GetSelectedItemNumber(), 0), len(self.motion.weights) - 1)
+        if frame != self.frame:
+            self.frame = frame
+            self.go_to(frame)
+
+    def go_to(self, frame: int) -> None:
+        put_field(self.transform, self.motion.field(frame), self.motion.forward)
+        charts.follow_frame(self.chart, frame)
+
+
+def add_motion(folder: Path, names: list[str], browser: Node, path: np.ndarray, beside: Node) -> Mover:
+    """`path` is how far the target has moved in each frame, in LPS."""
+    transform = add_node("vtkMRMLGridTransformNode", "Breathing motion", beside)
+    data = add_node("vtkMRMLScalarVolumeNode", f"{transform.GetName()} data, not an image", beside)
+    keep_files(data, folder, names)
+    chart, frames = charts.add_chart("Trajectory", beside), np.arange(len(path))
+    charts.start_over(chart, "Frame", "Movement (mm)")
+    for (name, colour), along in zip(_DIRECTIONS.items(), flipped(path).T):
+        charts.add_series(chart, name, frames, along, colour, frames=frames, line=True, size=3)
+    charts.add_cursor(chart, on=charts.series_in(chart)[-1])
+    with slicer.util.NodeModify(transform):
+        for role, node in {"Browser": browser, "Data": data, "Chart": chart}.items():
+            transform.SetNodeReferenceID(role, node.GetID())
+        transform.SetAttribute(MOTION_MARK, str(FORMAT_VERSION))
+    return watcher.attach(transform)

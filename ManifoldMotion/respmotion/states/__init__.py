@@ -1,0 +1,1 @@
+"""The breathing state at the instant of every slice, for reconstruction and tracking alike (docs/joint.md)."""

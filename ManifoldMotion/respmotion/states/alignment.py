@@ -1,0 +1,153 @@
+"""The breathing state at the instant of every slice."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from respmotion.manifold.cues import ShapeCue, TimeCue, add_trace
+from respmotion.manifold.maps import Costs, Features
+from respmotion.progress import track
+from respmotion.states.measuring import Measured
+from respmotion.states.neighbours import NeighbourCue
+from respmotion.states.start import first_states, next_dimension
+from respmotion.values import SliceScan
+
+_ROUNDS, _ROUNDS_FOR_MORE = 8, 5
+_MOST_DIMENSIONS = 4
+_SAMPLES_A_DIMENSION = 4
+_INTERLEAVED_WEIGHT, _SEQUENTIAL_WEIGHT = 0.5, 0.1  # slices of one breath are not independent samples
+_PREDICTED, _AGREEING = 0.3, 0.6
+_UNTIMED_VARIANCE = 0.01
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """Dimensions are in order of how much they change the picture, and scaled by that; the first has unit deviation."""
+
+    states: np.ndarray  # (frame, dimension)
+    variance: np.ndarray  # (frame,)
+    expected: np.ndarray | None  # the states as the slices before and after predict them
+    mm: float  # RMS motion for one unit
+
+
+class _Aligner:
+    def __init__(self, scan: SliceScan, measured: Sequence[Measured], trace: np.ndarray | None) -> None:
+        values, sound = (
+            scan.in_frame_order([getattr(m, name) for m in measured]) for name in ("features", "sound")
+        )
+        self.features, times = Features(values, scan.position_of, sound), scan.timing.slice_times
+        self.neighbours = [NeighbourCue(scan, measured, stack) for stack in range(len(scan.stacks))]
+        self.time = TimeCue(self.features, times) if times is not None and len(np.unique(times)) > 8 else None
+        interleaved = self.time.interleaved if self.time else np.ones(len(measured), bool)
+        self.weights, self.trace = np.where(interleaved, _INTERLEAVED_WEIGHT, _SEQUENTIAL_WEIGHT), trace
+
+    def solved(self, maps: np.ndarray, rounds: int) -> np.ndarray:
+        features, shape = self.features, ShapeCue(self.features, self.weights)
+        maps = features.standardised(maps)
+        for _ in track(range(rounds), "Aligning positions"):
+            if self.time:
+                self.time.listen(features.states(maps))
+                maps = self._turned_to_agree(maps, self.time)
+            costs, states = Costs.none(features, maps), features.states(maps)
+            if self.time:
+                self.time.add_to(costs)
+            if self.trace is not None:
+                add_trace(costs, states, self.trace, self.weights)
+            for cue in self.neighbours:
+                cue.add_to(costs, maps)
+            shape.add_to(costs, states)
+            maps = costs.minimised(maps)
+        return maps
+
+    def _turned_to_agree(self, maps: np.ndarray, time: TimeCue) -> np.ndarray:
+        """Descent cannot turn a map over, since it would pass through one that is flat."""
+        states, maps = self.features.states(maps), maps.copy()
+        for p in np.flatnonzero(time.interleaved):
+            own, expected = (values[self.features.members[p]] for values in (states, time.expected))
+            cosines = (own * expected).sum(0) / np.sqrt((own**2).sum(0) * (expected**2).sum(0) + 1e-20)
+            maps[p, cosines < -3 / np.sqrt(len(own))] *= -1
+        return maps
+
+    def predicted(self, maps: np.ndarray) -> np.ndarray:
+        """The share of each dimension that time predicts, less what so many free features would by chance."""
+        if not self.time:
+            return np.zeros(maps.shape[1])
+        self.time.listen(states := self.features.states(maps))
+        ranks = np.linalg.matrix_rank(self.features.covariances, hermitian=True)
+        return self.time.explained(states) - 1.5 * ranks.sum() / self.features.counts.sum()
+
+    def with_the_dimensions_shown(self, maps: np.ndarray) -> np.ndarray:
+        """One more for as long as time bears it out; one fewer if nothing bears out the second."""
+        features = self.features
+        while (
+            self.time
+            and self.time.interleaved.any()
+            and 1 < maps.shape[1] < min(_MOST_DIMENSIONS, features.counts.min() // 10)
+        ):
+            more = features.standardised(
+                np.concatenate([maps, next_dimension(features, features.states(maps), self.time)], 1)
+            )
+            if self.predicted(more)[-1] < _PREDICTED / 2:
+                break
+            more = self.solved(more, _ROUNDS_FOR_MORE)
+            if self.predicted(more)[-1] < _PREDICTED:
+                break
+            maps = more
+        unpredicted = maps.shape[1] == 2 and self.predicted(maps)[1] < _PREDICTED
+        if unpredicted and self.neighbours[0].agreement(features.loadings(maps))[1] < _AGREEING:
+            return self.solved(maps[:, :1], _ROUNDS_FOR_MORE)
+        return maps
+
+
+def align(
+    scan: SliceScan,
+    measured: Sequence[Measured],
+    depths: Sequence[np.ndarray],
+    evidence: np.ndarray,
+    trace: np.ndarray | None,
+) -> Alignment:
+    """`depths` and `evidence` are those of `slice_depths`; `trace` is (frame, channel)."""
+    aligner = _Aligner(scan, measured, trace)
+    features, time = aligner.features, aligner.time
+    usable = [depth[m.sound] for depth, m in zip(depths, measured)]
+    dimensions = int(np.clip(features.counts.min() // _SAMPLES_A_DIMENSION, 1, 2))
+    guesses = [
+        states
+        for cue, stack in zip(aligner.neighbours, scan.stacks)
+        for states in first_states(
+            features, cue, usable, evidence, dimensions, abs(stack.grid.normal[2]) > 0.7
+        )
+    ]
+    maps = aligner.with_the_dimensions_shown(aligner.solved(features.maps_for(guesses), _ROUNDS))
+    states = features.states(maps)
+    variance = np.where(features.sound[:, None], np.full(states.shape, _UNTIMED_VARIANCE), 1)
+    if time:
+        time.listen(states)
+        states, variance = time.smoothed(states)
+    untied = ~_tied_to_the_first_stack(scan, time is not None)
+    states[untied, 1:], variance[untied, 1:] = 0, 1
+    basis, mm = _by_effect(features.loadings(maps), measured)
+    inhaled = scan.in_frame_order(
+        [share * depth / (depth.std() or 1) for share, depth in zip(evidence, depths)]
+    )
+    basis[:, 0] *= -1 if (inhaled * features.sound) @ states @ basis[:, 0] < 0 else 1
+    return Alignment(
+        states @ basis, variance @ (basis**2).sum(1), time.expected @ basis if time else None, mm
+    )
+
+
+def _tied_to_the_first_stack(scan: SliceScan, timed: bool) -> np.ndarray:
+    """Frames. Only time can match anything but depth between stacks."""
+    stack_of = np.array([position.stack for position in scan.positions])[scan.position_of]
+    beside = np.append(False, stack_of[:-1] == 0) | np.append(stack_of[1:] == 0, False)
+    return (stack_of == 0) | (timed & (np.bincount(stack_of, beside) > np.bincount(stack_of) / 4)[stack_of])
+
+
+def _by_effect(loadings: np.ndarray, measured: Sequence[Measured]) -> tuple[np.ndarray, float]:
+    """A basis whose dimensions are in order of their effect on the picture, and the motion in mm of the first."""
+    shares = np.array([m.visibility.mean() for m in measured], float) + 1e-20
+    effects, axes = np.linalg.eigh(np.einsum("p,pak,pal->kl", shares / shares.sum(), loadings, loadings))
+    effects, axes = effects[::-1].clip(1e-12), axes[:, ::-1]
+    axes *= np.sign(axes[abs(axes).argmax(0), np.arange(len(axes))])
+    return axes * np.sqrt(effects / effects[0]), float(np.sqrt(effects[0]))

@@ -1,0 +1,154 @@
+"""Neighbouring positions move alike in the same state, where they can be compared at all."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from respmotion.manifold.maps import Costs
+from respmotion.registration.pyramid import voxel_size
+from respmotion.states.measuring import Measured
+from respmotion.values import SliceScan, separable
+
+# Offsets along the stack, the difference that is taken of their motion, and its weight.
+_STENCILS = (((0, 1), (1, -1), 1.0), ((0, 3), (1, -1), 0.3), ((0, 1, 2), (1, -2, 1), 1.0))
+_NODE_WEIGHT = 0.15  # the errors of nearby nodes are far from independent
+# The diaphragm descends far less at the midline than at its domes, while the chest wall moves as one piece.
+_DOWNWARD_CHANGE, _SIDEWAYS_CHANGE = 0.3, 0.015
+_UNSHARED_WEIGHT = 1e4
+
+
+class NeighbourCue:
+    """For one stack. Motion is (position, dimension, node), with the downward nodes before the sideways ones."""
+
+    def __init__(self, scan: SliceScan, measured: Sequence[Measured], stack: int) -> None:
+        self.members = scan.stacks[stack].members
+        own = [measured[p] for p in self.members]
+        self.modes = np.array([m.motion.modes.reshape(len(m.motion.modes), -1) for m in own], float)
+        visibility = np.array([m.visibility.ravel() for m in own], float)
+        self.trust = (visibility / (visibility + np.percentile(visibility, 75) + 1e-20)).clip(1e-6)
+        nodes = own[0].motion.nodes
+        self._shape, self._blur = (
+            own[0].visibility.shape,
+            separable.between(nodes, nodes, voxel_size(nodes))[1:],
+        )
+        self._upright = np.repeat(abs(nodes.directions[1:, 2]) > 0.7, visibility.shape[1] // 2)
+        self._allowed: dict[tuple[int, ...], np.ndarray] = {}
+
+    def motion(self, loadings: np.ndarray) -> np.ndarray:
+        return loadings[self.members, : self.modes.shape[1]].swapaxes(1, 2) @ self.modes
+
+    def agreement(self, loadings: np.ndarray) -> np.ndarray:
+        """For each dimension, the usual cosine between the motion of neighbours."""
+        motion, weights = (
+            self.motion(loadings),
+            self._shared(np.arange(len(self.members) - 1)[:, None] + [0, 1])[:, None],
+        )
+        both, first, second = (
+            (a * b * weights).sum(2)
+            for a, b in ((motion[:-1], motion[1:]), (motion[:-1],) * 2, (motion[1:],) * 2)
+        )
+        return (
+            np.median(both / np.sqrt(first * second + 1e-20), axis=0)
+            if len(both)
+            else np.zeros(motion.shape[1])
+        )
+
+    def _shared(self, groups: np.ndarray) -> np.ndarray:
+        return groups.shape[1] / (1 / self.trust[groups]).sum(1)
+
+    def _pooled(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        above, below = (separable.apply(self._blur, a.reshape(-1, *self._shape)) for a in (values, weights))
+        return (above / below).reshape(values.shape)
+
+    def add_to(self, costs: Costs, maps: np.ndarray) -> None:
+        loadings = costs.features.loadings(maps)
+        motion, around = (
+            self.motion(loadings),
+            np.zeros((len(self.members), maps.shape[1], self.trust.shape[1])),
+        )
+        for offsets, signs, weight in _STENCILS:
+            if not len(groups := np.arange(len(self.members) - offsets[-1])[:, None] + offsets):
+                continue
+            differences, means = np.tensordot(signs, motion[groups], (0, 1)), motion[groups].mean(1)
+            precisions, variances = self._precisions(offsets, differences, self._shared(groups))
+            allowed = self._allowed[offsets] = np.empty_like(differences)
+            for n, group in enumerate(groups):
+                pull, stiffness, allowed[n] = self._fit(
+                    differences[n], means[n], precisions[n] / variances[:, None]
+                )
+                positions, signed = (
+                    self.members[group],
+                    loadings[self.members[group]] * np.reshape(signs, (-1, 1, 1)),
+                )
+                costs.vector[positions] += weight * pull @ signed.swapaxes(1, 2)
+                halves = np.tensordot(signed, weight * stiffness, (2, 1))  # (position, feature, k, l, m)
+                blocks = np.tensordot(halves, signed, (4, 2))
+                costs.matrix[positions[:, None], :, :, positions] += blocks.transpose(0, 4, 2, 1, 3, 5)
+                if offsets[-1] < len(offsets):
+                    around[group] += (len(group) * means[n] - motion[group]) * precisions[n]
+        self._keep_to_shared_motion(costs, maps, around, float(self.agreement(loadings)[:2].min()))
+
+    def _precisions(
+        self, offsets: tuple[int, ...], differences: np.ndarray, trust: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Of each node and the variance of each dimension, from how well they have agreed, here and along the stack."""
+        allowed = self._allowed.get(offsets)
+        squares = (
+            differences - (allowed if allowed is not None and allowed.shape == differences.shape else 0)
+        ) ** 2 * trust[:, None]
+        variances = squares.sum((0, 2)) / trust.sum() + 1e-6
+        misfit = (squares / variances[:, None])[:, :2].mean(1)
+        usual = (self._pooled(misfit, trust) + self._pooled(misfit.sum(0), trust.sum(0))) / 2
+        return _NODE_WEIGHT * trust / (usual + 0.02), variances
+
+    def _fit(self, difference: np.ndarray, mean: np.ndarray, precision: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The normal equations for a change of basis that explains the difference, past what anatomy may explain."""
+        rank, downward = len(mean), mean * self._upright
+        main = np.linalg.eigh((downward * precision.mean(0)) @ downward.T)[1][:, -1] @ downward
+        by_basis = mean[:, None, None] * np.eye(rank)[:, :, None]
+        design = np.concatenate(
+            [by_basis.reshape(rank**2, rank, -1), [mean - downward], np.eye(rank)[:, :, None] * main]
+        )
+        weighted = (design * precision).reshape(len(design), -1)
+        normal, push, ours, free = (
+            weighted @ design.reshape(len(design), -1).T,
+            weighted @ difference.ravel(),
+            np.s_[: rank**2],
+            np.s_[rank**2 :],
+        )
+        inverse = np.linalg.inv(
+            normal[free, free] + np.diag(np.array([_SIDEWAYS_CHANGE] + [_DOWNWARD_CHANGE] * rank) ** -2)
+        )
+        through = normal[ours, free] @ inverse
+        pull, stiffness = push[ours] - through @ push[free], normal[ours, ours] - through @ normal[free, ours]
+        return (
+            pull.reshape(rank, rank),
+            stiffness.reshape((rank,) * 4),
+            np.tensordot(inverse @ push[free], design[free], 1),
+        )
+
+    def _keep_to_shared_motion(
+        self, costs: Costs, maps: np.ndarray, around: np.ndarray, agreement: float
+    ) -> None:
+        """Where neighbours agree, the main dimensions are read from the motion that they share, not from noise."""
+        probes = np.zeros((*around.shape[:2], maps.shape[2]))
+        probes[..., : self.modes.shape[1]] = around @ self.modes.swapaxes(1, 2)
+        probes = np.concatenate(
+            [
+                probes[:, :2] / (np.linalg.norm(probes[:, :2], axis=2, keepdims=True) + 1e-20),
+                maps[self.members, 2:],
+            ],
+            axis=1,
+        )
+        covariances, blocks = (
+            costs.features.covariances[self.members],
+            np.zeros_like(costs.features.covariances),
+        )
+        across = covariances @ probes.swapaxes(1, 2)
+        blocks[self.members] = covariances - across @ np.linalg.pinv(
+            probes @ across, 1e-9, hermitian=True
+        ) @ across.swapaxes(1, 2)
+        costs.add_within(
+            _UNSHARED_WEIGHT * np.clip((agreement - 0.6) / 0.3, 0, 1) ** 3 * blocks,
+            range(min(maps.shape[1], 2)),
+        )

@@ -1,0 +1,81 @@
+"""First guesses at each position's states, from which the alignment descends."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import linalg
+
+from respmotion.manifold.cues import TimeCue
+from respmotion.manifold.maps import Features
+from respmotion.states.neighbours import NeighbourCue
+
+
+def _whitened(values: np.ndarray) -> np.ndarray:
+    """The nearest columns with unit covariance."""
+    left, _, right = np.linalg.svd(values - values.mean(0), full_matrices=False)
+    return left @ right * np.sqrt(len(values))
+
+
+def _without(values: np.ndarray, known: np.ndarray) -> np.ndarray:
+    design = np.column_stack([known, np.ones(len(known))])
+    return values - design @ np.linalg.lstsq(design, values)[0]
+
+
+def _handed_on(
+    scores: Sequence[np.ndarray], cue: NeighbourCue, start: int, states: np.ndarray
+) -> list[np.ndarray]:
+    """From one position outwards, each read with the motion of the one before."""
+    found = {start: states}
+    for p in (*range(start + 1, len(scores)), *range(start - 1, -1, -1)):
+        before = p - 1 if p > start else p + 1
+        motion = np.linalg.lstsq(found[before], scores[before])[0] @ cue.modes[before]
+        found[p] = _whitened(
+            scores[p] @ (cue.modes[p] @ (motion / (1 / cue.trust[p] + 1 / cue.trust[before])).T)
+        )
+    return [found[p] for p in range(len(scores))]
+
+
+def first_states(
+    features: Features,
+    cue: NeighbourCue,
+    depths: Sequence[np.ndarray],
+    evidence: np.ndarray,
+    dimensions: int,
+    axial: bool,
+) -> list[np.ndarray]:
+    """For one stack. Depth alone will not do: the front of the chest rises while the diaphragm descends."""
+    scores = [features.values[features.members[p], : cue.modes.shape[1]] for p in cue.members]
+    own, start = [_whitened(depths[p][:, None]) for p in cue.members], int(evidence[cue.members].argmax())
+    first = own if axial else _handed_on(scores, cue, start, own[start])
+    if dimensions == 1:
+        return first
+    # The second dimension is the motion that is left in most positions, which the heartbeat is not.
+    rests = [_without(s, known) for s, known in zip(scores, first)]
+    roots = [
+        np.linalg.qr(rest, "r") / (np.linalg.norm(rest) + 1e-9) @ modes * np.sqrt(trust)
+        for rest, modes, trust in zip(rests, cue.modes, cue.trust)
+    ]
+    stacked = np.vstack(roots)
+    pattern = np.linalg.eigh(stacked @ stacked.T)[1][:, -1] @ stacked
+    second = [
+        rest @ (modes @ (pattern * np.sqrt(trust))) for rest, modes, trust in zip(rests, cue.modes, cue.trust)
+    ]
+    both = [np.column_stack([a, _whitened(b[:, None])]) for a, b in zip(first, second)]
+    return both if axial else _handed_on(scores, cue, start, both[start])
+
+
+def next_dimension(features: Features, states: np.ndarray, time: TimeCue) -> np.ndarray:
+    """Maps (position, 1, feature) to what is most predictable in time of all that the states do not explain."""
+    products = (states[:, :, None] * states[:, None]).reshape(len(states), -1)
+    known = np.column_stack([states, products, np.gradient(states[:, 0])])
+    values = np.zeros_like(features.values[:, :-1])
+    for members in features.members:
+        values[members] = _without(features.values[members, :-1], known[members])
+    rest = Features(values, features.dataset_of, features.sound)
+    cue = TimeCue(rest, time.times)
+    cue.listen(states[:, :1])  # at first, with the rhythm of breathing itself
+    spread = linalg.block_diag(*(rest.covariances * rest.counts[:, None, None]))
+    cost = cue.surprise(0) + (1e-3 * np.trace(spread) / len(spread) + 1e-9) * np.eye(len(spread))
+    best = linalg.eigh(spread, cost, subset_by_index=[len(cost) - 1] * 2)[1].reshape(len(rest.members), 1, -1)
+    guess = rest.states(best)
+    return features.maps_for([_whitened(guess[members]) for members in features.members])

@@ -1,0 +1,97 @@
+import json
+
+import numpy as np
+import pytest
+
+import respmotion
+from respmotion.io.images import read_image_file, read_volume, write_volume
+from respmotion.reconstruction.bins import breathing_phase, sort_into_bins
+from respmotion.reconstruction.result import Reconstruction
+from respmotion.reconstruction.store import save_reconstruction
+from respmotion.settings.simulate import SimulateSettings
+from respmotion.simulation.export import write_scan
+from respmotion.simulation.slices import simulate_scan
+from support.scans import ball
+
+
+@pytest.fixture(scope="module")
+def case(subject, tmp_path_factory):
+    made, folder = (
+        simulate_scan(SimulateSettings(positions=9, gap=4, pixel=3), subject),
+        tmp_path_factory.mktemp("4d"),
+    )
+    save_reconstruction(respmotion.reconstruct(made.scan), folder)
+    return made, folder
+
+
+def with_signal(scan, signal):
+    return Reconstruction(scan, "given", np.zeros((len(scan), len(scan.positions))), signal, ())
+
+
+def test_phase_and_amplitude_bins_match_a_closed_form(case):
+    scan = case[0].scan
+    cycle = scan.timing.times / 4.1
+    result = with_signal(scan, np.cos(np.pi * cycle) ** 2)
+    phase = breathing_phase(result)
+    assert np.nanmax(abs((phase - cycle + 0.5) % 1 - 0.5)) < 0.01
+    assert np.isnan(phase[:10]).all() and np.isnan(phase).mean() < 0.1
+    bins = sort_into_bins(with_signal(scan, 1.3 * result.signal), 5)
+    expected = np.rint(4 * 1.3 * result.signal)
+    assert np.array_equal(bins.bin_of, np.where(expected > 4, -1, expected))
+
+
+def test_gaps_count_the_positions_that_have_no_slice_in_a_bin(case):
+    scan = case[0].scan
+    summary = sort_into_bins(with_signal(scan, 1.0 * (scan.position_of < 2)), 3).summary()
+    assert [(entry["frames"], entry["gaps"]) for entry in summary] == [(280, 2), (0, 9), (80, 7)]
+
+
+def test_a_contour_follows_the_lesion_and_its_union_covers_it(case, command, tmp_path):
+    made, folder = case
+    path = made.subject.trajectory(made.subject.anatomy.lesion, made.states * [1, 1, 1, 0])
+    grid = made.scan.stacks[0].grid
+    write_volume(tmp_path / "gtv.nrrd", ball(grid, path[12], 7))
+    command(
+        "plan",
+        folder,
+        "-o",
+        out := tmp_path / "out",
+        "--contour",
+        tmp_path / "gtv.nrrd",
+        "--contour-frame",
+        12,
+    )
+    found = np.loadtxt(out / "trajectory.csv", delimiter=",", skiprows=1)[:, 1:]
+    assert np.linalg.norm(found - found[12] - path + path[12], axis=1).mean() < 1
+    assert json.loads((out / "report.json").read_text())["contour"]["range_mm"][2] == pytest.approx(
+        np.ptp(path[:, 2]), 0.1
+    )
+    itv, true = (
+        read_volume(out / "itv.nrrd").voxels,
+        np.any([ball(grid, at, 7).voxels for at in path], axis=0),
+    )
+    assert 2 * (itv & true).sum() / (itv.sum() + true.sum()) > 0.85
+    heights = [
+        grid.points()[mask > 0].mean(0)[2] for mask in read_image_file(out / "contours.seq.nrrd").frames
+    ]
+    assert heights[0] - heights[-1] == pytest.approx(np.ptp(np.percentile(path[:, 2], [5, 95])), abs=2)
+    exhale, inhale, mean, mip = (
+        read_volume(out / f"{n}.nrrd").voxels for n in ("exhale", "inhale", "mean", "mip")
+    )
+    assert (mip >= np.maximum(exhale, inhale)).all()
+    assert exhale.mean() > mean.mean() > inhale.mean()  # the dark lung grows
+
+
+def test_bins_become_dicom_series_of_their_own_study_only(case, command, refusal, scan_folder, tmp_path):
+    made, folder = case
+    write_scan(tmp_path / "scan", made.scan, 8)
+    command(
+        "plan", folder, "-o", tmp_path / "out", "--dicom-of", tmp_path / "scan", "--binning=phase", "--bins=4"
+    )
+    series = respmotion.read_series(tmp_path / "out/dicom")
+    assert "phase" in series.order
+    assert np.array_equal(
+        [v.voxels for v in series.frames], read_image_file(tmp_path / "out/volumes.seq.nrrd").frames
+    )
+    assert "does not hold the DICOM scan" in refusal("plan", folder, "--dicom-of", scan_folder)
+    assert "--contour-frame" in refusal("plan", folder, "--contour", tmp_path / "out/mip.nrrd")
