@@ -116,3 +116,10 @@ def test_the_measures_without_truth_tell_a_good_result_from_a_shuffled_one(subje
     held = result.findings["held_out"]
     assert held["error"] < 0.5 * held["unsorted_error"]
     assert agreement(reconstruct(keeping(scan, scan.position_of < 3)))["diaphragm_correlation"] is None
+
+
+def test_a_navigator_slice_ties_a_sequential_scan_together(subject, monkeypatch):
+    visits = np.column_stack([np.arange(4).repeat(30), np.full(120, 4)]).ravel()
+    monkeypatch.setattr("respmotion.simulation.slices._visits", lambda *_: visits)
+    made = scanned(subject, orientation="mixed", positions=4, gap=30)
+    assert error_ratio(made, reconstruct(made.scan)) < 1

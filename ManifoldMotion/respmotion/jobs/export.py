@@ -45,7 +45,10 @@ def write_bins(result: Reconstruction, settings: BinSettings, report: Report) ->
     summary, kept = bins.summary(), float((bins.bin_of >= 0).mean())
     report.add(bins=summary, data_kept=kept)
     gaps = max(entry["gaps"] for entry in summary)
-    report.say(f"The bins keep {kept:.0%} of the slices; at most {gaps} positions acquired none in a bin.")
+    lacking = f"; in the scantiest, {gaps} of {len(result.scan.positions)} positions acquired none" * bool(
+        gaps
+    )
+    report.say(f"The bins keep {kept:.0%} of the slices{lacking}.")
     return bins
 
 

@@ -56,10 +56,14 @@ def _left_with_right(volumes: np.ndarray, grid: Grid) -> float | None:
     third = grid.shape[axis] // 3
     if grid.shape[axis] * grid.spacing[axis] < _BOTH_SIDES_MM or not third or len(volumes) < 8:
         return None
-    boxes = [
-        tuple(side if a == axis else slice(None) for a in range(3))
-        for side in (np.s_[:third], np.s_[-third:])
-    ]
+    box = [slice(None)] * 3
+    deep = int(abs(grid.directions[:, 1]).argmax())
+    if deep != axis and grid.shape[deep] * grid.spacing[deep] > _BOTH_SIDES_MM / 2:
+        # Without the front of the chest, which has a rhythm of its own.
+        box[deep] = (
+            np.s_[grid.shape[deep] // 3 :] if grid.steps[deep, 1] > 0 else np.s_[: -grid.shape[deep] // 3]
+        )
+    boxes = [(*box[:axis], side, *box[axis + 1 :]) for side in (np.s_[:third], np.s_[-third:])]
     left, right = (BreathingFlow(volumes[:, *box], grid.cropped(box)).depths()[0] for box in boxes)
     return float(np.corrcoef(left, right)[0, 1]) if np.ptp(left) and np.ptp(right) else None
 
@@ -67,7 +71,10 @@ def _left_with_right(volumes: np.ndarray, grid: Grid) -> float | None:
 def liveliest_voxel(result: Reconstruction) -> np.ndarray:
     """Indices in the first stack of the planes in which breathing changes most."""
     exhale, inhale = (result.frame(int(abs(result.signal - depth).argmin())).voxels for depth in (0, 1))
-    change = abs(inhale.astype(np.float32) - exhale)
+    change, grid = inhale.astype(np.float32) - exhale, result.scan.stacks[0].grid
+    if grid.shape[upright := int(abs(grid.directions[:, 2]).argmax())] > 1:
+        change *= np.gradient(inhale.astype(np.float32) + exhale, axis=upright)  # the diaphragm, not the skin
+    change = abs(change)
     profiles = [change.sum(tuple({0, 1, 2} - {axis})) for axis in range(3)]
     return np.array(
         [gaussian_weights(np.arange(len(p)), len(p), len(p) / 20).dot(p).argmax() for p in profiles]
