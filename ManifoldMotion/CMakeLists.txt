@@ -11,11 +11,13 @@ slicerMacroBuildScriptedModule(
     ManifoldMotionLib/mover.py
     ManifoldMotionLib/plan_nodes.py
     ManifoldMotionLib/plan_section.py
+    ManifoldMotionLib/replay.py
     ManifoldMotionLib/result_nodes.py
     ManifoldMotionLib/result_sections.py
     ManifoldMotionLib/scrubber.py
     ManifoldMotionLib/selftest.py
     ManifoldMotionLib/sequences.py
+    ManifoldMotionLib/track_section.py
     ManifoldMotionLib/watcher.py
     respmotion/__init__.py
     respmotion/__main__.py
@@ -34,6 +36,7 @@ slicerMacroBuildScriptedModule(
     respmotion/cli/options.py
     respmotion/errors.py
     respmotion/io/__init__.py
+    respmotion/io/archives.py
     respmotion/io/dicom/__init__.py
     respmotion/io/dicom/derived.py
     respmotion/io/dicom/files.py
@@ -47,6 +50,7 @@ slicerMacroBuildScriptedModule(
     respmotion/io/limits.py
     respmotion/io/nifti.py
     respmotion/io/ordering.py
+    respmotion/io/points.py
     respmotion/io/retiming.py
     respmotion/io/scans.py
     respmotion/io/sequences.py
@@ -69,6 +73,7 @@ slicerMacroBuildScriptedModule(
     respmotion/jobs/register.py
     respmotion/jobs/report.py
     respmotion/jobs/simulate.py
+    respmotion/jobs/track.py
     respmotion/jobs/wording.py
     respmotion/manifold/__init__.py
     respmotion/manifold/correspondence.py
@@ -86,6 +91,7 @@ slicerMacroBuildScriptedModule(
     respmotion/reconstruction/__init__.py
     respmotion/reconstruction/bins.py
     respmotion/reconstruction/contour.py
+    respmotion/reconstruction/deformed.py
     respmotion/reconstruction/fitting.py
     respmotion/reconstruction/joint.py
     respmotion/reconstruction/methods.py
@@ -94,7 +100,6 @@ slicerMacroBuildScriptedModule(
     respmotion/reconstruction/result.py
     respmotion/reconstruction/store.py
     respmotion/reconstruction/thesis.py
-    respmotion/reconstruction/transport.py
     respmotion/registration/__init__.py
     respmotion/registration/batches.py
     respmotion/registration/engine.py
@@ -108,6 +113,7 @@ slicerMacroBuildScriptedModule(
     respmotion/registration/pyramid.py
     respmotion/registration/regulariser.py
     respmotion/registration/similarity.py
+    respmotion/registration/transport.py
     respmotion/registration/warping.py
     respmotion/settings/__init__.py
     respmotion/settings/base.py
@@ -115,6 +121,7 @@ slicerMacroBuildScriptedModule(
     respmotion/settings/reconstruct.py
     respmotion/settings/register.py
     respmotion/settings/simulate.py
+    respmotion/settings/track.py
     respmotion/simulation/__init__.py
     respmotion/simulation/anatomy.py
     respmotion/simulation/breathing.py
@@ -130,6 +137,15 @@ slicerMacroBuildScriptedModule(
     respmotion/states/measuring.py
     respmotion/states/neighbours.py
     respmotion/states/start.py
+    respmotion/tracking/__init__.py
+    respmotion/tracking/aamm.py
+    respmotion/tracking/base.py
+    respmotion/tracking/calibration.py
+    respmotion/tracking/forecast.py
+    respmotion/tracking/joint.py
+    respmotion/tracking/model.py
+    respmotion/tracking/store.py
+    respmotion/tracking/views.py
     respmotion/values/__init__.py
     respmotion/values/arrays.py
     respmotion/values/field.py

@@ -43,6 +43,7 @@ class ManifoldMotionWidget(Panel):
         from ManifoldMotionLib.load_section import LoadSection
         from ManifoldMotionLib.plan_section import PlanSection
         from ManifoldMotionLib.result_sections import AlignSection, EmbeddingSection, ScrubSection
+        from ManifoldMotionLib.track_section import TrackSection
 
         Panel.setup(self)
         self.build(
@@ -53,6 +54,7 @@ class ManifoldMotionWidget(Panel):
             ScrubSection,
             PlanSection,
             ExportSection,
+            TrackSection,
         )
 
 

@@ -14,6 +14,7 @@ from respmotion.settings.reconstruct import (
     ScanSettings,
 )
 from respmotion.settings.simulate import SimulateSettings
+from respmotion.settings.track import TrackSettings
 from respmotion_slicer.logic import JobLogic, Report
 from respmotion_slicer.scene import Node
 from respmotion_slicer.state import Source
@@ -21,6 +22,7 @@ from respmotion_slicer.tasks import Steps, Task
 from respmotion_slicer.worker import scratch_folder
 
 if TYPE_CHECKING:
+    from ManifoldMotionLib.replay import Replay
     from ManifoldMotionLib.scrubber import Scrubber
 
 
@@ -62,16 +64,13 @@ class ReconstructionLogic(JobLogic):
         # Frames are rebuilt on demand, so the command need not write any but one.
         settings = replace(settings or self.state.settings(ReconstructSettings), frames="0", format="nrrd")
 
-        def load(folder: Path, report: Report) -> "Scrubber":
-            _without_files(report)
-            browser = add_result(folder, report, in_words(report))
-            scrubber = watcher.attach(browser)
-            self.state.refer("Result", browser)
-            return scrubber
-
         def steps() -> "Steps[Scrubber]":
             with scratch_folder() as scratch:
-                return (yield from self.into_scene("reconstruct", source, settings, scratch, load))
+                folder, report = yield from self.into_scene("reconstruct", source, settings, scratch)
+                browser = add_result(folder, report, in_words(_without_files(report)))
+                scrubber = watcher.attach(browser)
+                self.state.refer("Result", browser)
+                return scrubber
 
         return Task(steps())
 
@@ -129,12 +128,35 @@ class ReconstructionLogic(JobLogic):
                 if dicom:
                     ours = replace(ours, dicom_of=staged(self.source_or_chosen(None), scratch / "scan").path)
                 write_files(scrubber.data, scratch / "4d")
-                folder, report = yield from self.into_scene(
-                    "plan", scratch / "4d", ours, scratch, lambda *done: done, output
-                )
+                folder, report = yield from self.into_scene("plan", scratch / "4d", ours, scratch, output)
                 bins = yield from exported_sequence(scrubber, ours)
                 add_plan(folder, _without_files(report), scrubber, bins)
                 return bins
+
+        return Task(steps())
+
+    def track(
+        self, source: Source | None = None, settings: TrackSettings | None = None, target: Node | None = None
+    ) -> "Task[Replay]":
+        """`target` is a list of points, a segmentation or a label map, at exhale. A copy of it will move."""
+        from ManifoldMotionLib.replay import add_replay
+        from respmotion_slicer.sources import staged_target
+
+        if source is None:
+            reading = vars(self.state.settings(ScanSettings))
+            settings = settings or self.state.under("track_").settings(TrackSettings, **reading)
+            target = target or self.state.reference("Target")
+        source, chosen = self.source_or_chosen(source), replace(settings or TrackSettings(), save_motion=True)
+
+        def steps() -> "Steps[Replay]":
+            with scratch_folder() as scratch:
+                points, mask = staged_target(target, scratch) if target else (chosen.points, None)
+                folder, report = yield from self.into_scene(
+                    "track", source, replace(chosen, points=points), scratch
+                )
+                replay = add_replay(folder, report, mask)
+                self.state.refer("Tracking", replay.transform)
+                return replay
 
         return Task(steps())
 

@@ -1,6 +1,5 @@
 """A transform that follows a browser, and the targets that move under it."""
 
-import io
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,8 @@ import slicer
 import vtk
 
 from ManifoldMotionLib.watcher import MOTION_MARK, require_version, watcher
-from respmotion.values.motion import FrameMotion
+from respmotion.io.archives import opening, read_archive
+from respmotion.values import motion
 from respmotion_slicer import charts
 from respmotion_slicer.folders import keep_files, kept_files
 from respmotion_slicer.geometry import flipped, put_field
@@ -23,9 +23,9 @@ class Mover:
     def __init__(self, transform: Node) -> None:
         require_version(transform, MOTION_MARK, FORMAT_VERSION)
         self.transform, self.browser = transform, transform.GetNodeReference("Browser")
-        self.files = kept_files(transform.GetNodeReference("Data"))
-        with np.load(io.BytesIO(self.files["motion.npz"].tobytes())) as arrays:
-            self.motion = FrameMotion.from_arrays(arrays)
+        with opening("the motion", "the scene"):
+            data = kept_files(transform.GetNodeReference("Data"))["motion.npz"]
+            self.motion = motion.FrameMotion.from_arrays(read_archive(data, motion.FORMAT_VERSION))
         self.frame = -1
         self._observer = self.browser.AddObserver(vtk.vtkCommand.ModifiedEvent, self._follow)
         self._follow()
@@ -48,18 +48,26 @@ class Mover:
         charts.follow_frame(self.chart, frame)
 
 
-def add_motion(folder: Path, names: list[str], browser: Node, path: np.ndarray, beside: Node) -> Mover:
-    """`path` is how far the target has moved in each frame, in LPS."""
+def add_motion(
+    folder: Path,
+    names: list[str],
+    browser: Node,
+    frames: np.ndarray,
+    path: np.ndarray,
+    parts: dict[str, Node],
+) -> Any:
+    """Gives its follower. `path` is how far the target has moved in each frame; the transform refers to `parts`."""
+    beside = parts["Target"]
     transform = add_node("vtkMRMLGridTransformNode", "Breathing motion", beside)
     data = add_node("vtkMRMLScalarVolumeNode", f"{transform.GetName()} data, not an image", beside)
     keep_files(data, folder, names)
-    chart, frames = charts.add_chart("Trajectory", beside), np.arange(len(path))
+    chart = charts.add_chart("Trajectory", beside)
     charts.start_over(chart, "Frame", "Movement (mm)")
     for (name, colour), along in zip(_DIRECTIONS.items(), flipped(path).T):
-        charts.add_series(chart, name, frames, along, colour, frames=frames, line=True, size=3)
+        charts.add_series(chart, name, frames, along, colour, frames=np.arange(len(path)), line=True, size=3)
     charts.add_cursor(chart, on=charts.series_in(chart)[-1])
     with slicer.util.NodeModify(transform):
-        for role, node in {"Browser": browser, "Data": data, "Chart": chart}.items():
+        for role, node in {"Browser": browser, "Data": data, "Chart": chart, **parts}.items():
             transform.SetNodeReferenceID(role, node.GetID())
         transform.SetAttribute(MOTION_MARK, str(FORMAT_VERSION))
     return watcher.attach(transform)

@@ -34,7 +34,14 @@ def add_plan(folder: Path, report: Report, scrubber: Scrubber, bins: Node) -> No
             put_mask(parts[name], written(name))
         path = np.loadtxt(folder / "trajectory.csv", delimiter=",", skiprows=1, usecols=(1, 2, 3))
         moved = path - path[report["settings"]["contour_frame"]]
-        parts["motion"] = add_motion(folder, ["motion.npz"], scrubber.browser, moved, bins).transform
+        parts["motion"] = add_motion(
+            folder,
+            ["motion.npz"],
+            scrubber.browser,
+            np.arange(len(path)),
+            moved,
+            {"Target": parts["contour"]},
+        ).transform
         parts["contour"].SetAndObserveTransformNodeID(parts["motion"].GetID())
     for role, node in parts.items():
         bins.SetNodeReferenceID(role.capitalize(), node.GetID())

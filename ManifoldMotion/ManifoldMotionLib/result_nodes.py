@@ -23,7 +23,7 @@ def add_result(folder: Path, report: Report, summary: str) -> Node:
     data = add_node("vtkMRMLScalarVolumeNode", f"{name} data, not an image", first)
     keep_files(data, folder, list(filter(is_stored, report["files"])))
     result = result_in(data)
-    browser = add_timeline(name, len(result), result.scan.timing.slice_times, first)
+    browser = add_timeline(name, range(len(result)), result.scan.timing.slice_times, first)
     for stack, layout in enumerate(result.scan.stacks):
         node = (
             add_node("vtkMRMLScalarVolumeNode", f"{name} {layout.grid.orientation}", first)

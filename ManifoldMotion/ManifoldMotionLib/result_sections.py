@@ -86,26 +86,41 @@ class EmbeddingSection(Section):
             view.disconnect(_SELECTED, self._jump)
 
 
-class ScrubSection(Section):
-    def __init__(self, panel: Any) -> None:
-        super().__init__(panel, "Scrub")
-        self._players = [slicer.qMRMLSequenceBrowserPlayWidget(), slicer.qMRMLSequenceBrowserSeekWidget()]
-        self._players[0].RecordingControlsVisible = False
-        for player in self._players:
-            player.setMRMLScene(slicer.mrmlScene)
-            self.rows.addRow(player)
-        self._confidence = self.add_label()
-        self.add_runner("Show across the slices", lambda: self.logic.required().show())
+class Player:
+    """Slicer's play and seek widgets, and the confidence in the frame that they show."""
 
-    def refresh(self) -> None:
-        scrubber = self.logic.current
-        self.box.enabled = bool(scrubber)
-        for player in self._players:
-            player.setMRMLSequenceBrowserNode(scrubber.browser if scrubber else None)
-        self.panel.removeObservers(self._judge)
-        if scrubber:
-            self.panel.addObserver(scrubber.browser, vtk.vtkCommand.ModifiedEvent, self._judge, priority=-1.0)
+    def __init__(self, section: Section) -> None:
+        self._panel, self._follower = section.panel, None
+        self._widgets = [slicer.qMRMLSequenceBrowserPlayWidget(), slicer.qMRMLSequenceBrowserSeekWidget()]
+        self._widgets[0].RecordingControlsVisible = False
+        for widget in self._widgets:
+            widget.setMRMLScene(slicer.mrmlScene)
+            section.rows.addRow(widget)
+        self._confidence = section.add_label()
+        section.cleanups.append(lambda: self.follow(None))
+
+    def follow(self, follower: Any) -> None:
+        self._follower = follower
+        for widget in self._widgets:
+            widget.setMRMLSequenceBrowserNode(follower.browser if follower else None)
+        self._panel.removeObservers(self._judge)
+        if follower:
+            # After the follower has moved.
+            self._panel.addObserver(
+                follower.browser, vtk.vtkCommand.ModifiedEvent, self._judge, priority=-1.0
+            )
         self._judge()
 
     def _judge(self, *_: Any) -> None:
-        self._confidence.text = self.logic.current.verdict if self.logic.current else ""
+        self._confidence.text = self._follower.verdict if self._follower else ""
+
+
+class ScrubSection(Section):
+    def __init__(self, panel: Any) -> None:
+        super().__init__(panel, "Scrub")
+        self._player = Player(self)
+        self.add_runner("Show across the slices", lambda: self.logic.required().show())
+
+    def refresh(self) -> None:
+        self.box.enabled = bool(self.logic.current)
+        self._player.follow(self.logic.current)

@@ -1,5 +1,6 @@
 from typing import Any
 
+import numpy as np
 import vtk
 
 from ManifoldMotionLib.embedding import ChartSettings, draw_embedding, point_at
@@ -7,6 +8,7 @@ from ManifoldMotionLib.watcher import MARK, require_version
 from respmotion.reconstruction.quality import liveliest_voxel
 from respmotion.reconstruction.result import Reconstruction
 from respmotion.reconstruction.store import read_reconstruction
+from respmotion.states import LOW_CONFIDENCE
 from respmotion_slicer import views
 from respmotion_slicer.folders import kept_files
 from respmotion_slicer.geometry import flipped, put_volume
@@ -18,6 +20,13 @@ SUMMARY = "RespiratoryMotion.Summary"
 
 def result_in(data: Node) -> Reconstruction:
     return read_reconstruction(kept_files(data).__getitem__, "the scene")
+
+
+def verdict_on(frame: int, confidence: float) -> str:
+    if np.isnan(confidence):
+        return "This method gives no confidence."
+    warning = " LOW: do not rely on this frame." * bool(confidence < LOW_CONFIDENCE)
+    return f"Confidence in frame {frame}: {confidence:.2f}.{warning}"
 
 
 class Scrubber:
@@ -40,11 +49,9 @@ class Scrubber:
 
     @property
     def verdict(self) -> str:
-        """On the frame that is shown."""
-        if self.result.confidence is None:
-            return f"{self.result.method} gives no confidence."
-        warning = "" if self.result.trusted[self.frame] else " LOW: do not rely on this frame."
-        return f"Confidence in frame {self.frame}: {self.result.confidence[self.frame]:.2f}.{warning}"
+        return verdict_on(
+            self.frame, np.nan if self.result.confidence is None else self.result.confidence[self.frame]
+        )
 
     def volume(self, stack: int = 0) -> Node | None:
         return self.browser.GetNodeReference(f"Volume{stack}")

@@ -23,9 +23,12 @@ def require_version(node: Node, mark: str, newest: int) -> None:
 
 def _follower(node: Node) -> Any:
     from ManifoldMotionLib.mover import Mover
+    from ManifoldMotionLib.replay import Replay
     from ManifoldMotionLib.scrubber import Scrubber
 
-    return Scrubber(node) if node.GetAttribute(MARK) else Mover(node)
+    return (Scrubber if node.GetAttribute(MARK) else Replay if node.GetNodeReference("Slice") else Mover)(
+        node
+    )
 
 
 class Watcher:

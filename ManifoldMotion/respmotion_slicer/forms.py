@@ -11,7 +11,8 @@ from respmotion.settings.base import Setting, settings_of
 
 
 class SettingsForm:
-    def __init__(self, section: Any, owner: type, without: Sequence[str]) -> None:
+    def __init__(self, section: Any, owner: type, without: Sequence[str], prefix: str) -> None:
+        self._prefix = prefix
         self._section, self._writers = section, dict[Setting, Callable[[str], None]]()
         specs = [spec for spec in settings_of(owner) if spec.name not in without]
         for spec in specs:
@@ -36,7 +37,7 @@ class SettingsForm:
         rows.addRow(spec.label + (f" ({spec.unit})" if spec.unit else "") + ":", widget)
 
         def store(value: Any) -> None:
-            self._section.state[spec.name] = str(value)
+            self._section.state[self._prefix + spec.name] = str(value)
 
         def write(text: str) -> None:
             fixed = spec.kind is bool or spec.choices
@@ -52,11 +53,11 @@ class SettingsForm:
 
     def refresh(self) -> None:
         for spec, write in self._writers.items():
-            write(self._section.state[spec.name])
+            write(self._section.state[self._prefix + spec.name])
 
     def reset(self) -> None:
         for spec in self._advanced:
-            self._section.state[spec.name] = ""
+            self._section.state[self._prefix + spec.name] = ""
 
 
 def _editor(spec: Setting) -> tuple[Any, str, str]:

@@ -87,6 +87,25 @@ def put_mask(segmentation: Node, mask: Volume) -> None:
     slicer.mrmlScene.RemoveNode(labels)
 
 
+def points_of(markups: Node) -> np.ndarray:
+    points = np.zeros((markups.GetNumberOfControlPoints(), 3))
+    for number, point in enumerate(points):
+        markups.GetNthControlPointPositionWorld(number, point)
+    placed = [
+        markups.GetNthControlPointPositionStatus(n) == markups.PositionDefined for n in range(len(points))
+    ]
+    if not any(placed):
+        raise InputError("the list of points is empty")
+    return flipped(points[placed])
+
+
+def put_points(markups: Node, points: np.ndarray) -> None:
+    markups.CreateDefaultDisplayNodes()
+    for number, point in enumerate(flipped(points)):
+        markups.AddControlPoint(point.tolist(), str(number))
+    markups.SetLocked(True)
+
+
 def put_field(node: Node, field: DisplacementField, forward: bool = False) -> None:
     """Under this transform the moving image lies on the fixed one; with `forward`, the fixed on the moving."""
     grid, image, transform = field.grid, vtk.vtkImageData(), slicer.vtkOrientedGridTransform()

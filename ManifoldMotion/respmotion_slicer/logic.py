@@ -1,7 +1,6 @@
 """What every logic class does. None of it needs a widget."""
 
 import json
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from respmotion.errors import InputError
 from respmotion.settings.base import Settings
 from respmotion.settings.simulate import SimulateSettings
 from respmotion_slicer.state import Source, State
-from respmotion_slicer.tasks import Progress, Result, Steps, Task
+from respmotion_slicer.tasks import Progress, Steps, Task
 from respmotion_slicer.worker import run_command, scratch_folder
 
 Report = dict[str, Any]
@@ -58,13 +57,13 @@ class JobLogic(ScriptedLoadableModuleLogic):
         source: Source,
         settings: Settings,
         scratch: Path,
-        load: Callable[[Path, Report], Result],
         keep: Path | str | None = None,
-    ) -> Steps[Result]:
+    ) -> Steps[tuple[Path, Report]]:
+        """Runs a job whose result is about to be loaded. Its files are in `keep`, or else in `scratch`."""
         folder = Path(keep).expanduser().absolute() if keep else scratch / "result"
         report = yield from self.run(job, source, folder, settings, scratch, ["--no-pictures"])
         yield Progress("Loading the result", 100, idle=True)
-        return load(folder, report)
+        return folder, report
 
     def run(
         self,

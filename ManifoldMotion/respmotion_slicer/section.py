@@ -24,6 +24,7 @@ class Section:
         panel.layout.addWidget(self.box)
         self.box.collapsed = collapsed
         self._refreshers: list[Callable[[], None]] = []
+        self.cleanups: list[Callable[[], None]] = []
         self._runners: list[Runner] = []
 
     @property
@@ -37,8 +38,8 @@ class Section:
         self.rows.addRow(label := plain_label())
         return label
 
-    def add_form(self, owner: type, without: Sequence[str] = ()) -> SettingsForm:
-        form = SettingsForm(self, owner, without)
+    def add_form(self, owner: type, without: Sequence[str] = (), prefix: str = "") -> SettingsForm:
+        form = SettingsForm(self, owner, without, prefix)
         self._refreshers.append(form.refresh)
         return form
 
@@ -100,3 +101,5 @@ class Section:
 
     def cleanup(self) -> None:
         self.stop()
+        for clean in self.cleanups:
+            clean()

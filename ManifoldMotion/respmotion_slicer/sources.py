@@ -8,8 +8,9 @@ import slicer
 
 from respmotion.errors import InputError
 from respmotion.io.sequences import write_sequence
+from respmotion.io.tables import write_table
 from respmotion.values import Volume, VolumeSeries
-from respmotion_slicer.geometry import mask_of, to_world, volumes_of
+from respmotion_slicer.geometry import mask_of, points_of, to_world, volumes_of
 from respmotion_slicer.scene import Node, browser_of, sequence_of
 from respmotion_slicer.state import DicomSeries, Source
 
@@ -40,6 +41,21 @@ def staged_mask(node: Node, folder: Path) -> Path:
     sequence = sequence_of(node)
     items, world = _items(sequence) if sequence else [node], to_world(node)
     return _written([mask_of(item, world) for item in items], None, folder).path
+
+
+def staged_target(node: Node, folder: Path) -> tuple[Path, Path | None]:
+    """Its points; or the centre of a mask, and that mask."""
+    mask = None
+    if node.IsA("vtkMRMLMarkupsNode"):
+        points = points_of(node)
+    else:
+        drawn = mask_of(node, to_world(node))
+        if not drawn.voxels.any():
+            raise InputError("the label map is empty")
+        points = drawn.grid.to_points(np.argwhere(drawn.voxels).mean(0))[None]
+        mask = _written([Volume((drawn.voxels != 0).astype(np.uint8), drawn.grid)], None, folder).path
+    write_table(folder / "points.csv", dict(zip("xyz", points.T)))
+    return folder / "points.csv", mask
 
 
 def _items(sequence: Node) -> list[Node]:

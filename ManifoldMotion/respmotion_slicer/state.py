@@ -22,15 +22,19 @@ Source = Any  # a path, a DicomSeries, or a sequence, its proxy or a multi-volum
 class State:
     VERSION = "1"
 
-    def __init__(self, node: Node) -> None:
-        self.node = node
+    def __init__(self, node: Node, prefix: str = "") -> None:
+        self.node, self._prefix = node, prefix
+
+    def under(self, prefix: str) -> "State":
+        """For a further job of the module, whose settings may have the same names."""
+        return State(self.node, prefix)
 
     def __getitem__(self, name: str) -> str:
-        return self.node.GetParameter(name)
+        return self.node.GetParameter(self._prefix + name)
 
     def __setitem__(self, name: str, text: str) -> None:
         self.node.SetParameter("FormatVersion", self.VERSION)
-        self.node.SetParameter(name, text)
+        self.node.SetParameter(self._prefix + name, text)
 
     def reference(self, role: str) -> Node | None:
         return self.node.GetNodeReference(role)

@@ -16,17 +16,17 @@ def index_values(
     return [f"{time:.3f}" for time in times] if timed and times is not None else list(map(str, numbers))
 
 
-def add_timeline(name: str, count: int, times: np.ndarray | None, beside: Node) -> Node:
+def add_timeline(name: str, frames: range, times: np.ndarray | None, beside: Node) -> Node:
     sequence, item = (
         add_node("vtkMRMLSequenceNode", f"{name} timeline", beside),
         slicer.vtkMRMLScriptedModuleNode(),
     )
     with slicer.util.NodeModify(sequence):
-        for value in index_values(sequence, range(count), times):
+        for value in index_values(sequence, frames, times):
             sequence.SetDataNodeAtValue(item, value)
     browse(sequence)
     browser = browser_of(sequence)
     assert browser
     if times is not None and np.ptp(times):
-        browser.SetPlaybackRateFps(round(max((count - 1) / float(np.ptp(times)), 1), 1))
+        browser.SetPlaybackRateFps(round(max((len(frames) - 1) / float(np.ptp(times)), 1), 1))
     return browser

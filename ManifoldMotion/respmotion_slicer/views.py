@@ -64,7 +64,8 @@ def show(
         layers.SetBackgroundVolumeID(volume.GetID())
         cut.SetViewGroup(_VIEW_GROUP)
         cut.SetOrientation(orientation)
-        cut.RotateToVolumePlane(volume)
+        if not volume.GetParentTransformNode():  # it refuses a warping one
+            cut.RotateToVolumePlane(volume)
         widget.fitSliceToBackground()
         cut.JumpSliceByOffsetting(*through)
     for name in SLICES:
@@ -77,6 +78,17 @@ def show(
         )
     if table:
         slicer.mrmlScene.GetSingletonNode(TABLE, "vtkMRMLTableViewNode").SetTableNodeID(table.GetID())
+
+
+def turn_to(volume: Node, orientation: str, through: Sequence[float]) -> None:
+    """The left view, if it shows this single slice."""
+    manager = slicer.app.layoutManager()
+    widget = manager and manager.sliceWidget(SLICES[0])
+    if widget and widget.mrmlSliceCompositeNode().GetBackgroundVolumeID() == volume.GetID():
+        cut = widget.mrmlSliceNode()
+        cut.SetOrientation(orientation)
+        cut.RotateToVolumePlane(volume)
+        cut.JumpSliceByCentering(*through)
 
 
 def orientations_for(grid: Any) -> list[str]:

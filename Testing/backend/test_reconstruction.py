@@ -7,7 +7,7 @@ import pytest
 from respmotion import AlignSettings, InputError, open_reconstruction, reconstruct
 from respmotion.io.tables import write_table
 from respmotion.reconstruction.store import MANIFEST, save_reconstruction
-from respmotion.reconstruction.transport import transported
+from respmotion.registration.transport import transported
 from respmotion.settings.reconstruct import METHODS
 from respmotion.settings.simulate import SimulateSettings
 from respmotion.simulation.slices import simulate_scan
@@ -102,7 +102,7 @@ def test_a_saved_result_opens_whole_and_a_newer_or_damaged_one_is_refused(simula
     assert np.array_equal(opened.embeddings[0].points, result.embeddings[0].points)
     assert opened.scan.summary() == result.scan.summary()
     del opened
-    np.save(tmp_path / "slices/002.npy", np.array([{}]), allow_pickle=True)
+    np.save(tmp_path / "slices/images2.npy", np.array([{}]), allow_pickle=True)
     with pytest.raises(InputError, match="cannot be opened"):
         open_reconstruction(tmp_path)
     (tmp_path / MANIFEST).write_text(json.dumps({"format_version": 99}))

@@ -6,7 +6,7 @@ from respmotion.errors import InputError
 from respmotion.jobs.report import in_words
 from respmotion.settings.breathhold import BreathholdSettings
 from respmotion.settings.simulate import SimulateSettings
-from respmotion_slicer.logic import JobLogic, Report
+from respmotion_slicer.logic import JobLogic
 from respmotion_slicer.scene import Node
 from respmotion_slicer.state import Source
 from respmotion_slicer.tasks import Steps, Task
@@ -37,16 +37,13 @@ class FusionLogic(JobLogic):
         if chosen.dicom and not output:
             raise InputError("--dicom needs a folder to save in")
 
-        def load(folder: Path, report: Report) -> Node:
-            fused = add_result(folder, report, in_words(report), source)
-            self.state.refer("Result", fused)
-            return fused
-
         def steps() -> Steps[Node]:
             with scratch_folder() as scratch:
                 masked = replace(chosen, mask=staged_mask(mask, scratch / "mask")) if mask else chosen
                 ours = replace(masked, save_fields=True, compact_fields=True)
-                return (yield from self.into_scene("breathhold", source, ours, scratch, load, output))
+                folder, report = yield from self.into_scene("breathhold", source, ours, scratch, output)
+                self.state.refer("Result", fused := add_result(folder, report, in_words(report), source))
+                return fused
 
         return Task(steps())
 

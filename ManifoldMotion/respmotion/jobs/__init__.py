@@ -15,6 +15,7 @@ from respmotion.settings.breathhold import BreathholdSettings
 from respmotion.settings.reconstruct import ExportSettings, PlanSettings, ReconstructSettings
 from respmotion.settings.register import RegisterSettings
 from respmotion.settings.simulate import SimulateSettings
+from respmotion.settings.track import TrackSettings
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ JOBS = {
             PlanSettings,
             (_RESULT_INPUT,),
         ),
+        Job("track", "follow targets in 3D, one slice at a time", TrackSettings, (SCAN_INPUT,)),
         Job(
             "breathhold",
             "fuse a free-breathing series into one sharp, quiet volume",

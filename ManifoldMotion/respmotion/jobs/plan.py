@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from respmotion.errors import InputError
+from respmotion.io.archives import write_archive
 from respmotion.io.dicom.derived import DerivedSeries, file_holding
 from respmotion.io.images import VOLUME_ENDINGS, write_volume
 from respmotion.io.sequences import ENDINGS, write_sequence
@@ -17,7 +18,7 @@ from respmotion.reconstruction.bins import Bins, sort_into_bins
 from respmotion.reconstruction.contour import carry_contour
 from respmotion.reconstruction.store import open_reconstruction
 from respmotion.settings.reconstruct import PlanSettings
-from respmotion.values import Volume, VolumeSeries
+from respmotion.values import Volume, VolumeSeries, motion
 
 
 def run(folder: Path, settings: PlanSettings, report: Report) -> None:
@@ -67,7 +68,7 @@ def _carry(bins: Bins, contour: Volume, settings: PlanSettings, report: Report) 
     in_bins = VolumeSeries(len(bins.members), lambda n: carried.in_state_of(bins.members[n]))
     write_sequence(report.folder / f"contours{ENDINGS[settings.format]}", in_bins, "bin")
     write_table(report.folder / "trajectory.csv", {"frame": range(len(path))} | dict(zip("xyz", path.T)))
-    np.savez(report.folder / "motion.npz", **carried.motion.as_arrays())
+    write_archive(report.folder / "motion.npz", carried.motion.as_arrays(), motion.FORMAT_VERSION)
     whole, usual = (
         np.ptp(path[carried.extremes], axis=0),
         np.ptp(np.percentile(path, [2.5, 97.5], axis=0), axis=0),

@@ -21,6 +21,8 @@ def run(settings: SimulateSettings, report: Report) -> None:
     if settings.kind == "slices":
         simulated = simulate_scan(settings)
         frames = write_simulated_scan(simulated, report.folder)
+        write_scan(report.folder / "exhale", simulated.breath_hold(settings.noise), THICKNESS)
+        write_table(report.folder / "lesion.csv", dict(zip("xyz", simulated.subject.anatomy.lesion[:, None])))
         report.add(true_frames=f"{frames.start}:{frames.stop}:{frames.step}")
         report.say(in_one_line(simulated.scan.summary()))
         return

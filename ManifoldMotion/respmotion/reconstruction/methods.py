@@ -57,13 +57,5 @@ def _sortable(scan: SliceScan) -> SliceScan:
                 f"position {number} ({position.plane.orientation}) has only {len(position)} of the usual "
                 f"{usual:.0f} samples, too few to sort; add its missing files or remove the ones it has"
             )
-    times = scan.timing.times
-    return replace(
-        scan,
-        positions=tuple(position for position, out in zip(scan.positions, scant) if not out),
-        timing=replace(scan.timing, times=None if times is None else times[:kept]),
-        notes=(
-            *scan.notes,
-            f"Left out: the last {len(scan) - kept} slices, at a position that was only begun.",
-        ),
-    )
+    note = f"Left out: the last {len(scan) - kept} slices, at a position that was only begun."
+    return replace(scan.first(kept), notes=(*scan.notes, note))

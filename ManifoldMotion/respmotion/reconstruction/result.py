@@ -6,10 +6,9 @@ import numpy as np
 
 from respmotion.errors import InputError
 from respmotion.reconstruction.position_model import PositionModel
+from respmotion.states import LOW_CONFIDENCE
 from respmotion.values import SliceScan, Volume, VolumeSeries
 from respmotion.values.arrays import as_type, frozen
-
-LOW_CONFIDENCE = 0.5
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,8 +17,8 @@ from respmotion.manifold.embedding import embed_jointly
 from respmotion.manifold.icp import align_points
 from respmotion.manifold.information import mutual_information
 from respmotion.parallel import each
+from respmotion.reconstruction.deformed import RegisteredPosition, registration_kernel
 from respmotion.reconstruction.result import Embedding
-from respmotion.reconstruction.transport import RegisteredPosition, registration_kernel
 from respmotion.settings.reconstruct import AlignSettings
 from respmotion.states.features import binned_plane
 from respmotion.values import SliceScan

@@ -49,6 +49,9 @@ class SimulateSettings(Settings):
     amplitude: float = setting(
         18.0, "Amplitude", "Descent of the diaphragm in a usual breath.", unit="mm", limits=(0, 40)
     )
+    deep_from: int | None = setting(
+        None, "Deep breathing from", "The sweep from which breaths are about twice as deep.", limits=(0, 2000)
+    )
     lesion: float = setting(12.0, "Lesion", "Diameter of the lung lesion.", unit="mm", limits=(0, 40))
     noise: float = setting(0.02, "Noise", "Noise, as a share of the intensity range.", limits=(0, 1))
     seed: int = setting(0, "Seed", "Chooses the anatomy, the breathing and the noise.", limits=(0, 2**31 - 1))

@@ -18,6 +18,7 @@ from respmotion.values.arrays import as_type
 
 THICKNESS = 8.0
 _SLICE_SECONDS = 0.27
+_DEEP = (1.7, 2.2, 1.7, 1)
 _DOWN_AND_ACROSS = {
     "sagittal": ((0, 0, -1), (0, 1, 0)),
     "coronal": ((0, 0, -1), (1, 0, 0)),
@@ -38,6 +39,15 @@ class SimulatedScan:
         return VolumeSeries(
             len(frames), lambda n: Volume(camera(self.states[frames[n]] * [1, 1, 1, 0]), grid)
         )
+
+    def breath_hold(self, noise: float) -> SliceScan:
+        """Every position once, at exhale."""
+        rng, positions = np.random.default_rng(0), []
+        for number, position in enumerate(self.scan.positions):
+            clean = self.subject.camera(position.plane, THICKNESS)(np.zeros(len(breathing.MODES)))
+            images = as_type(self.subject.noisy(clean, noise, rng), np.int16)
+            positions.append(SlicePosition(position.plane, images, np.array([number]), position.stack))
+        return SliceScan(tuple(positions), Timing("none", "simulation"), self.scan.modality)
 
 
 def make_subject(settings: SimulateSettings) -> Subject:
@@ -62,6 +72,9 @@ def simulate_scan(settings: SimulateSettings, subject: Subject | None = None) ->
     require_size((len(planes) * settings.samples, *planes[0].shape[1:]), "the simulated scan")
     visits = _visits(len(planes), settings)
     states, timing = _states(visits, settings, rng)
+
+    if settings.deep_from is not None:
+        states[settings.deep_from * len(planes) :] *= _DEEP
 
     def acquire(number: int) -> SlicePosition:
         camera, frames = subject.camera(planes[number], THICKNESS), np.flatnonzero(visits == number)

@@ -65,6 +65,10 @@ class Grid:
     def to_indices(self, points: ArrayLike) -> np.ndarray:
         return (np.asarray(points) - self.origin) @ np.linalg.inv(self.steps)
 
+    def holds(self, points: ArrayLike) -> np.ndarray:
+        middle = (np.array(self.shape) - 1) / 2
+        return (abs(self.to_indices(points) - middle) <= middle + 0.5).all(-1)
+
     def points(self) -> np.ndarray:
         """Every voxel's centre: (*shape, 3)."""
         return np.moveaxis(self.coordinates(), 0, -1)
@@ -108,6 +112,3 @@ class Grid:
 
     def summary(self) -> dict[str, Any]:
         return {"matrix": list(self.shape[::-1]), "spacing_mm": self.spacing[::-1].round(4).tolist()}
-
-    def as_json(self) -> dict[str, Any]:
-        return {"shape": list(self.shape), "origin": self.origin.tolist(), "steps": self.steps.tolist()}

@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -95,6 +95,21 @@ class SliceScan:
     def in_frame_order(self, by_position: list[np.ndarray]) -> np.ndarray:
         order = np.argsort(np.concatenate([position.frames for position in self.positions]))
         return frozen(np.concatenate(by_position)[order])
+
+    def slice_at(self, frame: int) -> Volume:
+        position = self.positions[self.position_of[frame]]
+        return Volume(position.images[self.sample_of[frame], None], position.plane)
+
+    def first(self, count: int) -> "SliceScan":
+        """As it stood after that many frames."""
+        kept = [(position, int(np.searchsorted(position.frames, count))) for position in self.positions]
+        positions = tuple(replace(p, images=p.images[:n], frames=p.frames[:n]) for p, n in kept if n)
+        times = self.timing.times
+        return replace(
+            self,
+            positions=positions,
+            timing=replace(self.timing, times=None if times is None else times[:count]),
+        )
 
     def unsorted(self, frame: int) -> Volume:
         """The first stack as a viewer would show it: each position's image from the sweep of `frame`."""

@@ -1,0 +1,66 @@
+"""Values as named arrays in .npz files, which cannot run code."""
+
+import io
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from respmotion.errors import InputError
+from respmotion.values import Grid, SlicePosition, SliceScan, Timing
+
+Arrays = dict[str, np.ndarray]
+
+
+def write_archive(path: Path, arrays: Mapping[str, Any], version: int) -> None:
+    with path.open("xb") as file:
+        try:
+            np.savez(file, format_version=version, **arrays)
+        except BaseException:
+            file.close()
+            path.unlink()
+            raise
+
+
+def read_archive(data: bytes | np.ndarray, newest: int) -> Arrays:
+    with np.load(io.BytesIO(bytes(data))) as archive:
+        arrays = dict(archive)
+    if arrays["format_version"] > newest:
+        raise InputError(f"format version {arrays['format_version']} needs a newer respmotion")
+    return arrays
+
+
+@contextmanager
+def opening(what: str, where: object) -> Iterator[None]:
+    """Any damage to stored data becomes one message."""
+    try:
+        yield
+    except (OSError, EOFError, ValueError, LookupError, TypeError, zipfile.BadZipFile) as error:
+        raise InputError(f"{where}: {what} cannot be opened ({error})") from None
+
+
+def scan_as_arrays(scan: SliceScan) -> dict[str, Any]:
+    planes, timing = [position.plane for position in scan.positions], scan.timing
+    arrays = {
+        "position": scan.position_of,
+        "stacks": [position.stack for position in scan.positions],
+        "origins": [plane.origin for plane in planes],
+        "steps": [plane.steps for plane in planes],
+        "about": [timing.kind, timing.source, scan.modality, *scan.notes],
+    }
+    arrays |= {f"images{p}": position.images for p, position in enumerate(scan.positions)}
+    return arrays | ({} if timing.times is None else {"time": timing.times})
+
+
+def scan_from_arrays(arrays: Arrays) -> SliceScan:
+    positions = []
+    for p, (stack, origin, steps) in enumerate(zip(arrays["stacks"], arrays["origins"], arrays["steps"])):
+        images, frames = arrays[f"images{p}"], np.flatnonzero(arrays["position"] == p)
+        positions.append(
+            SlicePosition(Grid((1, *images.shape[1:]), origin, steps), images, frames, int(stack))
+        )
+    kind, source, modality, *notes = arrays["about"].tolist()
+    return SliceScan(tuple(positions), Timing(kind, source, arrays.get("time")), modality, tuple(notes))

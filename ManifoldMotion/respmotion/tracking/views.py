@@ -1,0 +1,94 @@
+"""One slice position's view of the 3D motion: its exhale image, and where its pixels lie among the nodes."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from respmotion.registration.modes import level_of
+from respmotion.registration.pyramid import Images
+from respmotion.registration.warping import resampled
+from respmotion.values import Grid, SliceScan, separable
+from respmotion.values.sampling import LinearSampler
+
+_FINER = 1.6
+_OFFSETS_MM = np.arange(-15.0, 15.1, 2.5)
+_THROUGH_A_SLICE_MM = 2.3  # the deviation of an 8 mm profile
+
+
+class Comparison(NamedTuple):
+    misses: np.ndarray  # (..., pixel): the slice less the moved exhale image
+    slopes: np.ndarray  # (3, ..., pixel): of that image, by LPS displacement
+    seen: np.ndarray  # False where a pixel comes from outside the picture
+
+
+def node_weights(nodes: Grid, points: np.ndarray) -> sparse.csr_array:
+    """Trilinear interpolation as a matrix (point, node); the edge continues."""
+    last = np.array(nodes.shape) - 1
+    places = nodes.to_indices(points).round(4).clip(0, last)
+    corners = np.floor(places).astype(int)[:, None] + np.array(list(np.ndindex(2, 2, 2)))
+    weights = (1 - abs(places[:, None] - corners)).clip(0).prod(2).astype(np.float32)
+    columns = np.ravel_multi_index(tuple(np.moveaxis(corners, -1, 0)), nodes.shape, mode="clip")
+    matrix = sparse.csr_array(
+        (weights.ravel(), columns.ravel(), 8 * np.arange(len(points) + 1)),
+        (len(points), np.prod(nodes.shape)),
+    )
+    matrix.eliminate_zeros()
+    return matrix
+
+
+class View:
+    """At one level of detail."""
+
+    def __init__(self, slab: np.ndarray, plane: Grid, nodes: Grid, coarser: float) -> None:
+        self._plane, self._mm = plane, coarser * level_of(plane)
+        fine, grid = Images(slab[:, None], plane).shrunk(self._mm, _FINER), plane.coarsened(self._mm)
+        around, points = _around(fine.grid), grid.points().reshape(-1, 3)
+        self._exhale, self._last = LinearSampler(fine.voxels[:, 0]), np.array(around.shape[1:]) - 1
+        self._rest = around.to_indices(points).T.astype(np.float32)
+        self._to_index = np.linalg.inv(around.steps).astype(np.float32)
+        self._covered = nodes.holds(points)
+        weights = node_weights(nodes, points)
+        self.nodes = np.unique(weights.indices)
+        self.from_nodes = weights[:, self.nodes]
+        self.to_nodes = self.from_nodes.T.tocsr()
+
+    def softened(self, image: np.ndarray) -> np.ndarray:
+        return Images(image[None, None], self._plane).shrunk(self._mm).voxels.ravel()
+
+    def compare(self, soft: np.ndarray, displacement: np.ndarray) -> Comparison:
+        """`displacement` is (3, candidate, pixel)."""
+        places = np.tensordot(self._to_index.T, displacement, 1) + self._rest[:, None]
+        moved, slopes = self._exhale.with_slopes(places)
+        seen = self._covered & np.all(
+            [abs(along - n / 2) <= n / 2 + 0.5 for along, n in zip(places[1:], self._last)], 0
+        )
+        # A breath-hold scan may have another gain.
+        gain = (soft * seen).sum(-1, keepdims=True) / ((moved * seen).sum(-1, keepdims=True) + 1e-20)
+        by_motion = np.tensordot(self._to_index, slopes, 1)
+        return Comparison(soft / gain.clip(0.5, 2) - moved, by_motion, seen)
+
+
+def _around(plane: Grid) -> Grid:
+    steps = np.vstack([plane.normal * (_OFFSETS_MM[1] - _OFFSETS_MM[0]), plane.steps[1:]])
+    return Grid((len(_OFFSETS_MM), *plane.shape[1:]), plane.origin + _OFFSETS_MM[0] * plane.normal, steps)
+
+
+def slab_at(exhale: SliceScan, p: int) -> np.ndarray:
+    """What position `p` would show if the body moved through its plane by each offset."""
+    from scipy.interpolate import CubicSpline
+
+    own, members = exhale.positions[p], exhale.stacks[0].members
+    if own.stack or len(members) < 3:
+        around = _around(own.plane)
+        seen = separable.blurred(
+            resampled(exhale.unsorted(0), around).voxels, around, (_THROUGH_A_SLICE_MM, 0, 0)
+        )
+        return own.images + seen - seen[len(seen) // 2]
+    # A spline loses less of thick slices' detail than straight lines do.
+    depths = np.array([exhale.positions[q].plane.origin @ own.plane.normal for q in members])
+    wanted = (depths[p] + _OFFSETS_MM).clip(
+        1.5 * depths[0] - depths[1] / 2, 1.5 * depths[-1] - depths[-2] / 2
+    )
+    weights = CubicSpline(depths, np.eye(len(depths)), bc_type="natural")(wanted).astype(np.float32)
+    return np.tensordot(weights, [exhale.positions[q].images[0] for q in members], 1)

@@ -1,0 +1,178 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from respmotion import InputError, TrackerSettings, Volume, calibrate, load_tracker, save_tracker
+from respmotion.io.points import read_points
+from respmotion.io.tables import write_table
+from respmotion.settings.simulate import SimulateSettings
+from respmotion.simulation.export import write_scan
+from respmotion.simulation.slices import simulate_scan
+
+FIRST = 90  # ten sweeps
+
+
+@pytest.fixture(scope="module")
+def made(subject):
+    return simulate_scan(
+        SimulateSettings(orientation="mixed", positions=8, samples=24, pixel=3, deep_from=17), subject
+    )
+
+
+@pytest.fixture(scope="module")
+def saved(made, tmp_path_factory):
+    path = tmp_path_factory.mktemp("tracker") / "tracker.npz"
+    save_tracker(calibrate(made.scan.first(FIRST), made.breath_hold(0.02)), path)
+    return path
+
+
+def truth(made):
+    return made.subject.trajectory(made.subject.anatomy.lesion, made.states * [1, 1, 1, 0])
+
+
+def followed(tracker, made, frames, latency=0, spoil=lambda frame, image: image):
+    path, confidence = [], []
+    for frame in frames:
+        confidence.append(
+            tracker.update(spoil(frame, made.scan.slice_at(frame)), made.scan.timing.times[frame])
+        )
+        path.append(tracker.points(made.subject.anatomy.lesion, latency)[0])
+    return np.array(path), np.array(confidence)
+
+
+def mean_error(path, true):
+    return np.linalg.norm(path - true, axis=1).mean()
+
+
+def test_it_follows_quiet_and_deep_breathing_sideways_too_at_half_the_thesis_error(made, saved):
+    frames, true = range(FIRST, len(made.scan)), truth(made)[FIRST:]
+    path, confidence = followed(load_tracker(saved), made, frames)
+    theirs = calibrate(made.scan.first(FIRST), made.breath_hold(0.02), TrackerSettings(method="aamm"))
+    assert mean_error(path[:63], true[:63]) < 1
+    assert mean_error(path[63:], true[63:]) < 2
+    assert mean_error(path, true) < 0.5 * mean_error(followed(theirs, made, frames)[0], true)
+    assert abs(path - true)[:, 0].mean() < 0.7 * abs(true - made.subject.anatomy.lesion)[:, 0].mean()
+    assert (confidence > 0.5).mean() > 0.95
+
+
+def test_it_needs_no_breath_hold(made):
+    path, true = (
+        followed(calibrate(made.scan.first(FIRST)), made, range(FIRST, 150))[0],
+        truth(made)[FIRST:150],
+    )
+    assert mean_error(path - path.mean(0), true - true.mean(0)) < 1
+    assert mean_error(path, true) < 2
+
+
+def test_prediction_beats_holding_the_last_position(made, saved):
+    frames, step = range(FIRST, 150), np.diff(made.scan.timing.times)[0]
+    held, ahead = (followed(load_tracker(saved), made, frames, latency)[0] for latency in (0, step))
+    later = truth(made)[FIRST + 1 : 151]
+    assert mean_error(ahead, later) < 0.6 * mean_error(held, later)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda voxels: np.random.default_rng(0).uniform(0, 900, voxels.shape),
+        lambda voxels: 0 * voxels,
+        lambda voxels: np.roll(voxels, 2, 1),
+        lambda voxels: np.roll(voxels, 2, 2),
+        lambda voxels: (voxels + np.roll(voxels, 25, 2)) // 2,
+    ],
+    ids=["noise", "blank", "slid down", "slid sideways", "ghosted by a cough"],
+)
+def test_spoilt_slices_are_flagged_and_teach_nothing(made, saved, spoil):
+    tracker = load_tracker(saved)
+    modes, frames = tracker.model.modes.copy(), range(FIRST, FIRST + 18)
+    confidence = followed(
+        tracker, made, frames, spoil=lambda _, image: Volume(spoil(image.voxels), image.grid)
+    )[1]
+    assert (confidence < 0.5).all()
+    assert np.array_equal(tracker.model.modes, modes)
+    assert mean_error(followed(tracker, made, range(108, 140))[0], truth(made)[108:140]) < 1
+
+
+def test_memory_is_bounded_and_quiet_breathing_is_remembered_after_long_deep_breathing(made, saved):
+    tracker, clock, sizes = load_tracker(saved), made.scan.timing.times[FIRST], []
+    for _ in range(10):
+        for frame in range(153, 216):
+            tracker.update(made.scan.slice_at(frame), clock := clock + 0.27)
+        sizes.append(sum(np.size(part) for part in tracker.as_arrays().values()))
+    assert sizes[-1] == sizes[-4]
+    later = replace(
+        made, scan=replace(made.scan, timing=replace(made.scan.timing, times=made.scan.timing.times + clock))
+    )
+    assert mean_error(followed(tracker, later, range(FIRST, 150))[0], truth(made)[FIRST:150]) < 1
+
+
+@pytest.mark.parametrize("method", ["joint", "aamm"])
+def test_a_refused_slice_changes_nothing_and_a_saved_tracker_goes_on_alike(made, tmp_path, method):
+    tracker = calibrate(made.scan.first(FIRST), settings=TrackerSettings(method=method))
+    followed(tracker, made, range(FIRST, 100))
+    save_tracker(tracker, tmp_path / "t.npz")
+    image = made.scan.slice_at(100)
+    with pytest.raises(InputError, match="no position of the calibration"):
+        tracker.update(Volume(image.voxels, replace(image.grid, origin=image.grid.origin + 3)), 27)
+    with pytest.raises(InputError, match="NaN"):
+        tracker.update(Volume(image.voxels * np.nan, image.grid), 27)
+    with pytest.raises(FileExistsError):
+        save_tracker(tracker, tmp_path / "t.npz")
+    ours, loaded = (
+        followed(t, made, range(100, 110))[0] for t in (tracker, load_tracker(tmp_path / "t.npz"))
+    )
+    assert loaded == pytest.approx(ours, abs=1e-3)
+
+
+def test_aamm_beats_both_its_ablations(subject):
+    settings = SimulateSettings(
+        orientation="mixed", positions=12, gap=16, samples=26, pixel=5, gated=True, deep_from=16
+    )
+    made, errors = simulate_scan(settings, subject), []
+    for ablation in ({}, {"no_adaptation": True}, {"no_crossing": True}):
+        tracker = calibrate(
+            made.scan.first(130), made.breath_hold(0.02), TrackerSettings(method="aamm", **ablation)
+        )
+        errors.append(mean_error(followed(tracker, made, range(130, len(made.scan)))[0], truth(made)[130:]))
+    assert errors[0] < min(errors[1:])
+
+
+@pytest.mark.parametrize("method", ["joint", "aamm"])
+def test_no_estimate_depends_on_a_later_slice(made, command, tmp_path, method):
+    write_table(tmp_path / "p.csv", dict(zip("xyz", made.subject.anatomy.lesion[:, None])))
+    for count in (100, 120):
+        write_scan(tmp_path / f"scan{count}", made.scan.first(count), 8)
+        options = ("--calibration", FIRST, "--points", tmp_path / "p.csv", "--method", method)
+        command("track", tmp_path / f"scan{count}", "-o", tmp_path / str(count), *options)
+    short, long = ((tmp_path / f"{count}/trajectories.csv").read_text().splitlines() for count in (100, 120))
+    assert (len(short), short[0], short) == (11, "frame,point,x,y,z", long[:11])
+    assert json.loads((tmp_path / "100/report.json").read_text())["update_ms_p95"] > 0
+
+
+def test_the_command_names_what_is_wrong(scan_folder, refusal, tmp_path):
+    (tmp_path / "far.csv").write_text("x,y,z\n0,0,900\n")
+    assert "too short: position" in refusal("track", scan_folder, "--calibration", 20)
+    assert "never reach position" in refusal("track", scan_folder, "--calibration", 3)
+    assert "leave none" in refusal("track", scan_folder, "--calibration", 240)
+    assert "point 0 lies outside" in refusal("track", scan_folder, "--points", tmp_path / "far.csv")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", "\ufeffTargets\n\nLabel;X (mm);Y (mm);Z (mm)\nGTV;1,5;-2;30\n"),
+        ("a.csv", "1.5,-2,30\n"),
+        ("a.csv", "x_cm,y_cm,z_cm\n0.15,-0.2,3\n"),
+        ("a.csv", "label,r,a,s,defined\nF-1,-1.5,2,30,1\n"),
+        ("a.fcsv", "# CoordinateSystem = 0\n# columns = id,x,y,z\nF_0,-1.5,2,30,0,0,0,1,1,1,0,F-1,,\n"),
+        (
+            "a.mrk.json",
+            '{"markups": [{"coordinateSystem": "LPS", "controlPoints": [{"position": [1.5, -2, 30]}]}]}',
+        ),
+    ],
+)
+def test_points_are_read_as_people_save_them(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    assert read_points(tmp_path / name) == pytest.approx(np.array([[1.5, -2, 30]]))
