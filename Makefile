@@ -18,6 +18,7 @@ lint: .venv/installed-test
 bench: .venv/installed-test
 	$(BIN)/python Testing/benchmarks/reconstruction.py
 	$(BIN)/python Testing/benchmarks/tracking.py
+	$(BIN)/python Testing/benchmarks/applications.py
 	$(BIN)/python Testing/benchmarks/breathhold.py
 	$(BIN)/python Testing/benchmarks/panels.py
 

@@ -3,6 +3,9 @@ slicerMacroBuildScriptedModule(
   SCRIPTS
     ManifoldMotion.py
     ManifoldMotionLib/__init__.py
+    ManifoldMotionLib/application_logic.py
+    ManifoldMotionLib/application_nodes.py
+    ManifoldMotionLib/application_sections.py
     ManifoldMotionLib/dicom_plugin.py
     ManifoldMotionLib/embedding.py
     ManifoldMotionLib/export_section.py
@@ -34,6 +37,11 @@ slicerMacroBuildScriptedModule(
     respmotion/cli/__init__.py
     respmotion/cli/console.py
     respmotion/cli/options.py
+    respmotion/compounding/__init__.py
+    respmotion/compounding/blending.py
+    respmotion/compounding/gating.py
+    respmotion/compounding/method.py
+    respmotion/compounding/views.py
     respmotion/errors.py
     respmotion/io/__init__.py
     respmotion/io/archives.py
@@ -46,9 +54,11 @@ slicerMacroBuildScriptedModule(
     respmotion/io/dicom/pixels.py
     respmotion/io/dicom/tags.py
     respmotion/io/dicom/writing.py
+    respmotion/io/gates.py
     respmotion/io/images.py
     respmotion/io/limits.py
     respmotion/io/nifti.py
+    respmotion/io/nrrd.py
     respmotion/io/ordering.py
     respmotion/io/points.py
     respmotion/io/retiming.py
@@ -60,11 +70,14 @@ slicerMacroBuildScriptedModule(
     respmotion/io/traces.py
     respmotion/jobs/__init__.py
     respmotion/jobs/breathhold.py
+    respmotion/jobs/compound.py
     respmotion/jobs/demo.py
     respmotion/jobs/export.py
     respmotion/jobs/info.py
     respmotion/jobs/output.py
+    respmotion/jobs/pet.py
     respmotion/jobs/pictures/__init__.py
+    respmotion/jobs/pictures/applications.py
     respmotion/jobs/pictures/breathhold.py
     respmotion/jobs/pictures/cuts.py
     respmotion/jobs/pictures/reconstruction.py
@@ -87,6 +100,9 @@ slicerMacroBuildScriptedModule(
     respmotion/manifold/maps.py
     respmotion/manifold/rhythm.py
     respmotion/parallel.py
+    respmotion/pet/__init__.py
+    respmotion/pet/lesion.py
+    respmotion/pet/method.py
     respmotion/progress.py
     respmotion/reconstruction/__init__.py
     respmotion/reconstruction/bins.py
@@ -112,12 +128,15 @@ slicerMacroBuildScriptedModule(
     respmotion/registration/modes.py
     respmotion/registration/pyramid.py
     respmotion/registration/regulariser.py
+    respmotion/registration/rigid.py
     respmotion/registration/similarity.py
     respmotion/registration/transport.py
     respmotion/registration/warping.py
     respmotion/settings/__init__.py
     respmotion/settings/base.py
     respmotion/settings/breathhold.py
+    respmotion/settings/compound.py
+    respmotion/settings/pet.py
     respmotion/settings/reconstruct.py
     respmotion/settings/register.py
     respmotion/settings/simulate.py
@@ -126,10 +145,12 @@ slicerMacroBuildScriptedModule(
     respmotion/simulation/anatomy.py
     respmotion/simulation/breathing.py
     respmotion/simulation/export.py
+    respmotion/simulation/pet.py
     respmotion/simulation/scoring.py
     respmotion/simulation/series.py
     respmotion/simulation/slices.py
     respmotion/simulation/subject.py
+    respmotion/simulation/ultrasound.py
     respmotion/states/__init__.py
     respmotion/states/alignment.py
     respmotion/states/depth.py

@@ -39,6 +39,7 @@ class ManifoldMotionLogic(ReconstructionLogic):
 
 class ManifoldMotionWidget(Panel):
     def setup(self) -> None:
+        from ManifoldMotionLib.application_sections import CompoundSection, PetSection
         from ManifoldMotionLib.export_section import ExportSection
         from ManifoldMotionLib.load_section import LoadSection
         from ManifoldMotionLib.plan_section import PlanSection
@@ -55,6 +56,8 @@ class ManifoldMotionWidget(Panel):
             PlanSection,
             ExportSection,
             TrackSection,
+            CompoundSection,
+            PetSection,
         )
 
 

@@ -3,9 +3,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ManifoldMotionLib.application_logic import ApplicationLogic
 from ManifoldMotionLib.watcher import watcher
 from respmotion.errors import InputError
 from respmotion.jobs.report import in_words
+from respmotion.settings.base import Settings
 from respmotion.settings.reconstruct import (
     BinSettings,
     ExportSettings,
@@ -15,7 +17,7 @@ from respmotion.settings.reconstruct import (
 )
 from respmotion.settings.simulate import SimulateSettings
 from respmotion.settings.track import TrackSettings
-from respmotion_slicer.logic import JobLogic, Report
+from respmotion_slicer.logic import Report
 from respmotion_slicer.scene import Node
 from respmotion_slicer.state import Source
 from respmotion_slicer.tasks import Steps, Task
@@ -31,7 +33,7 @@ def _without_files(report: Report) -> Report:
     return report
 
 
-class ReconstructionLogic(JobLogic):
+class ReconstructionLogic(ApplicationLogic):
     """Sources and settings that are left out come from the parameter node."""
 
     PHANTOM = SimulateSettings(orientation="coronal", gated=True, gap=5, positions=16, samples=40)
@@ -165,10 +167,10 @@ class ReconstructionLogic(JobLogic):
             raise InputError("align a scan first")
         return scrubber
 
-    def with_times(self, settings: ScanSettings, times: Any, scratch: Path) -> ScanSettings:
+    def with_times(self, settings: Settings, times: Any, scratch: Path) -> Settings:
         from respmotion.io.tables import write_table
 
-        if settings.timing or settings.slice_order:
+        if not isinstance(settings, ScanSettings) or settings.timing or settings.slice_order:
             return settings
         write_table(scratch / "times.csv", {"file": [f"{n}.nrrd" for n in range(len(times))], "time": times})
         return replace(settings, timing=scratch / "times.csv")

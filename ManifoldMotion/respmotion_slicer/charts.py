@@ -113,6 +113,17 @@ def selected_frame(
     return None
 
 
+def add_checks(
+    checks: Sequence[Mapping[str, str]], beside: Node, wording: Mapping[str, str] | None = None
+) -> Node:
+    columns = {
+        "Check": [(wording or {}).get(check["check"], check["check"]) for check in checks],
+        "Outcome": [check["outcome"].capitalize() for check in checks],
+        "Detail": [check["detail"] for check in checks],
+    }
+    return add_text_table("Quality checks", columns, beside)
+
+
 def add_text_table(name: str, columns: Mapping[str, Sequence[str]], beside: Node) -> Node:
     table = add_node("vtkMRMLTableNode", name, beside)
     for title, texts in columns.items():

@@ -84,12 +84,10 @@ class JobLogic(ScriptedLoadableModuleLogic):
 
         yield Progress("Preparing", idle=True)
         inputs = []
-        if source is not None:
-            path, times = staged(source, scratch / "input")
-            inputs, settings = (
-                [path],
-                settings if times is None else self.with_times(settings, times, scratch),
-            )
+        for number, one in enumerate(source if isinstance(source, list) else [source] * (source is not None)):
+            path, times = staged(one, scratch / f"input{number}")
+            inputs.append(path)
+            settings = settings if times is None else self.with_times(settings, times, scratch)
         paths: dict[str, Any] = {n: v.absolute() for n, v in vars(settings).items() if isinstance(v, Path)}
         try:
             return (
@@ -98,14 +96,14 @@ class JobLogic(ScriptedLoadableModuleLogic):
                 )
             )
         except InputError as error:
-            ours = inputs and inputs[0].is_relative_to(scratch)
-            raise InputError(
-                str(error).replace(str(inputs[0]), "the input") if ours else str(error)
-            ) from None
+            text = str(error)
+            for path in (path for path in inputs if path.is_relative_to(scratch)):
+                text = text.replace(str(path), "the input")
+            raise InputError(text) from None
 
     def with_times(self, settings: Any, times: Any, scratch: Path) -> Settings:
         """Settings that carry the times of frames which had to be written as separate files."""
-        raise NotImplementedError
+        return settings
 
     def source_or_chosen(self, source: Source | None) -> Source:
         if (source := self.state.source if source is None else source) is None:

@@ -5,6 +5,7 @@ from typing import Any
 import slicer
 
 Node = Any  # MRML's classes carry no type information
+SERIES_KINDS = ("vtkMRMLSequenceNode", "vtkMRMLScalarVolumeNode", "vtkMRMLMultiVolumeNode")
 MASK_KINDS = ("vtkMRMLSegmentationNode", "vtkMRMLLabelMapVolumeNode")
 
 

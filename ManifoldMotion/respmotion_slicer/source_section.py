@@ -4,6 +4,7 @@ from typing import Any
 import ctk
 
 from respmotion_slicer.forms import path_editor
+from respmotion_slicer.scene import SERIES_KINDS
 from respmotion_slicer.section import Section
 from respmotion_slicer.state import DicomSeries, Source
 
@@ -22,11 +23,10 @@ class SourceSection(Section):
         for label, editor in (("Folder:", self._folder), ("Or a file:", self._file)):
             self.rows.addRow(label, editor)
             self.on_edit(editor, "currentPathChanged(QString)", lambda text: self._choose(text or None))
-        kinds = ("vtkMRMLSequenceNode", "vtkMRMLScalarVolumeNode", "vtkMRMLMultiVolumeNode")
         self.add_selector(
             "Or in the scene:",
             "Source",
-            kinds,
+            SERIES_KINDS,
             "A sequence, the volume that shows it, or a multi-volume.",
             self._choose,
         )

@@ -1,4 +1,5 @@
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -33,7 +34,10 @@ def app(started):
     faults.clear()
     started.messages.clear()
     assert not found
-    assert not started.vtk_log.GetOutput()[logged:]
+    # Slicer logs this on opening any scene that has an oblique view, and restores the view all the same.
+    assert not re.sub(
+        r"ERROR: .*\n.*invalid orientation preset name: Reformat\s*", "", started.vtk_log.GetOutput()[logged:]
+    )
 
 
 @pytest.fixture

@@ -50,17 +50,11 @@ def add_result(folder: Path, report: Report, summary: str, source: Source) -> No
     ):
         put_volume(node, volume)
         set_window(node, *limits)
-    checks = report["checks"]
-    columns = {
-        "Check": [_QUESTIONS.get(check["check"], check["check"]) for check in checks],
-        "Outcome": [check["outcome"].capitalize() for check in checks],
-        "Detail": [check["detail"] for check in checks],
-    }
     parts = {
         "Reference": reference,
         "Uncertainty": uncertainty,
         "Chart": _chart(folder, fused),
-        "Checks": charts.add_text_table("Quality checks", columns, fused),
+        "Checks": charts.add_checks(report["checks"], fused, _QUESTIONS),
         "Fields": _fields(folder, report["inputs"]["frames"], fused, source),
     }
     for role, node in parts.items():

@@ -52,13 +52,13 @@ def _info(arguments: argparse.Namespace) -> str:
     from respmotion.jobs.info import describe
     from respmotion.jobs.wording import in_lines
 
-    described = describe(arguments.input, settings_from(ScanSettings, arguments))
+    described = describe(arguments.input[0], settings_from(ScanSettings, arguments))
     return json.dumps(described, indent=1) if arguments.json else "\n".join(in_lines(described))
 
 
 def _job(arguments: argparse.Namespace) -> str:
     job = JOBS[arguments.job]
-    inputs = [getattr(arguments, name) for name, _ in job.inputs]
+    inputs = [path for name, _ in job.inputs for path in getattr(arguments, name)]
     settings = settings_from(job.settings, arguments)
     report: dict[str, Any] = job.run(
         inputs, arguments.output, settings, arguments.overwrite, not arguments.no_pictures

@@ -23,10 +23,14 @@ def parser() -> argparse.ArgumentParser:
     top.add_argument("--version", action="version", version=VERSION)
     commands = top.add_subparsers(dest="job", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str, inputs: tuple[tuple[str, str], ...]) -> argparse.ArgumentParser:
+    def command(
+        name: str, summary: str, inputs: tuple[tuple[str, str], ...], many: bool = False
+    ) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         for input_name, explanation in inputs:
-            added.add_argument(input_name, metavar=input_name.upper(), type=Path, help=explanation)
+            added.add_argument(
+                input_name, metavar=input_name.upper(), type=Path, nargs="+" if many else 1, help=explanation
+            )
         added.add_argument(
             "--progress", choices=("bar", "lines", "none"), default="bar", help="how progress is shown"
         )
@@ -39,7 +43,7 @@ def parser() -> argparse.ArgumentParser:
     info.add_argument("--json", action="store_true", help="print JSON")
     add_settings(info, ScanSettings)
     for job in JOBS.values():
-        added = command(job.name, job.summary, job.inputs)
+        added = command(job.name, job.summary, job.inputs, job.many)
         default = Path("respmotion-demo") if job.name == "demo" else None
         added.add_argument(
             "-o",

@@ -52,7 +52,9 @@ def scan_as_arrays(scan: SliceScan) -> dict[str, Any]:
         "about": [timing.kind, timing.source, scan.modality, *scan.notes],
     }
     arrays |= {f"images{p}": position.images for p, position in enumerate(scan.positions)}
-    return arrays | ({} if timing.times is None else {"time": timing.times})
+    return arrays | {
+        name: v for name, v in (("time", timing.times), ("start", timing.start)) if v is not None
+    }
 
 
 def scan_from_arrays(arrays: Arrays) -> SliceScan:
@@ -63,4 +65,7 @@ def scan_from_arrays(arrays: Arrays) -> SliceScan:
             SlicePosition(Grid((1, *images.shape[1:]), origin, steps), images, frames, int(stack))
         )
     kind, source, modality, *notes = arrays["about"].tolist()
-    return SliceScan(tuple(positions), Timing(kind, source, arrays.get("time")), modality, tuple(notes))
+    start = float(arrays["start"]) if "start" in arrays else None
+    return SliceScan(
+        tuple(positions), Timing(kind, source, arrays.get("time"), start), modality, tuple(notes)
+    )

@@ -1,6 +1,8 @@
 """NRRD, NIfTI and MetaImage files, through SimpleITK."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +12,8 @@ import SimpleITK as sitk
 from respmotion.errors import InputError
 from respmotion.io.limits import require_size
 from respmotion.io.nifti import require_whole_nifti
-from respmotion.values import DisplacementField, Grid, Volume
+from respmotion.io.nrrd import frame_reader
+from respmotion.values import DisplacementField, Grid, Volume, VolumeSeries
 from respmotion.values.arrays import require_finite
 from respmotion.values.itk import grid_of, to_itk
 
@@ -55,7 +58,9 @@ def numbered_images(folder: Path) -> list[Path]:
     return files
 
 
-def read_image_file(path: Path) -> ImageFile:
+@contextmanager
+def _reading(path: Path) -> Iterator[tuple[sitk.ImageFileReader, dict[str, str]]]:
+    """A reader that has read and checked the header."""
     reader = sitk.ImageFileReader()
     if not path.is_file():
         raise InputError(f"{path}: no such file")
@@ -65,24 +70,49 @@ def read_image_file(path: Path) -> ImageFile:
     reader.SetFileName(str(path))
     try:
         reader.ReadImageInformation()
-        size, components = reader.GetSize(), reader.GetNumberOfComponents()
-        require_size((components, *size[::-1]), path)
+        require_size((reader.GetNumberOfComponents(), *reader.GetSize()[::-1]), path)
         header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
         if io == "NiftiImageIO":
             require_whole_nifti(path, header)
-        image = reader.Execute()
+        yield reader, header
     except RuntimeError as error:
         cause = str(error).strip().splitlines()[-1]
         raise InputError(f"{path}: truncated or not a valid image ({cause[-120:]})") from None
-    voxels = sitk.GetArrayFromImage(image)
+
+
+def _usable(voxels: np.ndarray, path: Path) -> np.ndarray:
+    require_finite(voxels, path)
+    return voxels.astype(np.float32, copy=False) if voxels.dtype.itemsize > 2 else voxels
+
+
+def read_image_file(path: Path) -> ImageFile:
+    with _reading(path) as (reader, header):
+        image = reader.Execute()
+    size, components, voxels = (
+        image.GetSize(),
+        image.GetNumberOfComponentsPerPixel(),
+        sitk.GetArrayFromImage(image),
+    )
     if len(size) > 4 or (len(size) == 4 and components > 1) or voxels.dtype.kind == "c":
         raise InputError(f"{path}: holds several values a voxel; one real value a voxel and frame is needed")
-    require_finite(voxels, path)
     grid = grid_of(image)
     frames = (np.moveaxis(voxels, -1, 0) if components > 1 else voxels).reshape(-1, *grid.shape)
-    if frames.dtype.itemsize > 2:
-        frames = frames.astype(np.float32, copy=False)
-    return ImageFile(frames, grid, _frame_times(path, header, image, len(frames)), len(size) > 2)
+    return ImageFile(
+        _usable(frames, path), grid, _frame_times(path, header, image, len(frames)), len(size) > 2
+    )
+
+
+def read_frames(path: Path) -> VolumeSeries:
+    """One at a time, where the file allows it."""
+    with _reading(path) as (reader, header):
+        count, grid = reader.GetNumberOfComponents(), grid_of(reader)
+    if count > 1 and reader.GetImageIO() == "NrrdImageIO":
+        dtype = sitk.GetArrayViewFromImage(sitk.Image([1, 1, 1], reader.GetPixelID())).dtype
+        if read := frame_reader(path, count, grid.shape, dtype):
+            times = _frame_times(path, header, reader, count)
+            return VolumeSeries(count, lambda frame: Volume(_usable(read(frame), path), grid), times)
+    image = read_image_file(path)
+    return VolumeSeries.of(image.frames, image.grid, image.times)
 
 
 def _frame_times(path: Path, header: dict[str, str], image: sitk.Image, count: int) -> np.ndarray | None:

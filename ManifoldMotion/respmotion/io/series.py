@@ -9,7 +9,7 @@ import numpy as np
 
 from respmotion.errors import InputError
 from respmotion.io.dicom.folder import DicomFolder, DicomSeries
-from respmotion.io.images import read_image_file, read_volume
+from respmotion.io.images import read_frames, read_volume
 from respmotion.io.limits import MOST_FRAMES, require_size
 from respmotion.io.ordering import order_slices, shared_tags
 from respmotion.io.scans import find_images
@@ -25,7 +25,7 @@ class SeriesInput:
     notes: tuple[str, ...] = ()
     start: float | None = None  # of the first frame, in seconds past midnight
     sweep_seconds: float | None = None  # from a frame's first slice to its last
-    dicom_file: Path | None = None  # any one of them, for what a derived series inherits
+    dicom_files: tuple[Path, ...] = ()  # one of each frame
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -42,8 +42,7 @@ def read_series(path: Path | str, series: str | None = None) -> SeriesInput:
     if isinstance(source, DicomFolder):
         found = _from_dicom(source, series)
     elif len(source) == 1:
-        image = read_image_file(source[0])
-        found = SeriesInput(VolumeSeries.of(image.frames, image.grid, image.times), "volume number")
+        found = SeriesInput(read_frames(source[0]), "volume number")
     else:
         found = SeriesInput(VolumeSeries(len(source), lambda n: read_volume(source[n])), "file number")
     if len(found.frames) > MOST_FRAMES:
@@ -66,7 +65,9 @@ def _from_dicom(folder: DicomFolder, wanted: str | None) -> SeriesInput:
     volumes = [_Frame(group_by_plane(series.slices), folder.path) for series in chosen]
     frames = VolumeSeries(len(volumes), lambda n: volumes[n].load())
     notes = (*folder.notes(chosen), *dict.fromkeys(note for volume in volumes for note in volume.stack.notes))
-    return SeriesInput(frames, f"breathing phase in {tag}", notes, dicom_file=chosen[0].slices[0].file)
+    return SeriesInput(
+        frames, f"breathing phase in {tag}", notes, dicom_files=tuple(v.pieces[0].file for v in volumes)
+    )
 
 
 def series_by_phase(series: Sequence[DicomSeries]) -> tuple[str, list[DicomSeries]] | None:
@@ -105,7 +106,7 @@ def _sweeps(folder: DicomFolder, chosen: list[DicomSeries]) -> SeriesInput:
         (*notes, *volumes[0].stack.notes),
         timing.start,
         float(np.ptp(times, axis=1).max()) if times is not None and timing.kind == "per-slice" else None,
-        pieces[0].file,
+        tuple(volume.pieces[0].file for volume in volumes),
     )
 
 

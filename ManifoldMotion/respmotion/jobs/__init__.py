@@ -12,6 +12,8 @@ from respmotion.jobs.output import whole_or_nothing
 from respmotion.jobs.report import Report
 from respmotion.settings.base import Settings
 from respmotion.settings.breathhold import BreathholdSettings
+from respmotion.settings.compound import CompoundSettings
+from respmotion.settings.pet import PetSettings
 from respmotion.settings.reconstruct import ExportSettings, PlanSettings, ReconstructSettings
 from respmotion.settings.register import RegisterSettings
 from respmotion.settings.simulate import SimulateSettings
@@ -26,6 +28,7 @@ class Job:
     summary: str
     settings: type[Settings]
     inputs: tuple[tuple[str, str], ...] = ()  # name and help
+    many: bool = False  # its one input is a list
 
     def run(
         self,
@@ -35,11 +38,13 @@ class Job:
         overwrite: bool = False,
         pictures: bool = True,
     ) -> dict[str, Any]:
-        if len(inputs) != len(self.inputs):
+        if len(inputs) != len(self.inputs) and not self.many:
             raise InputError(f"{self.name} takes {len(self.inputs)} inputs, not {len(inputs)}")
         with whole_or_nothing(output, overwrite, [*inputs, *settings.paths()]) as folder:
             report = Report(self.name, settings, folder, pictures)
-            import_module(f"respmotion.jobs.{self.name}").run(*inputs, settings, report)
+            import_module(f"respmotion.jobs.{self.name}").run(
+                *([inputs] if self.many else inputs), settings, report
+            )
             return report.write()
 
 
@@ -72,6 +77,19 @@ JOBS = {
             "fuse a free-breathing series into one sharp, quiet volume",
             BreathholdSettings,
             (SCAN_INPUT,),
+        ),
+        Job(
+            "compound",
+            "gate ultrasound views by breathing, and compound them",
+            CompoundSettings,
+            (("view", "a series of 2D or 3D frames"),),
+            many=True,
+        ),
+        Job(
+            "pet",
+            "correct gated PET for breathing",
+            PetSettings,
+            (("pet", "the gates, as DICOM or volumes"),),
         ),
         Job(
             "register",

@@ -30,7 +30,7 @@ def run(source: Path, settings: BreathholdSettings, report: Report) -> None:
             series = replace(series, times=settings.frame_interval * np.arange(len(series)))
         masks = read_series(settings.mask).frames if settings.mask else None
         trace = read_trace(settings.trace) if settings.trace else None
-        derived = DerivedSeries(found.dicom_file) if settings.dicom else None
+        derived = DerivedSeries(next(iter(found.dicom_files), None)) if settings.dicom else None
     if (found.sweep_seconds or 0) > _LONGEST_SWEEP_S:
         raise InputError(
             f"{source}: each volume took {found.sweep_seconds:.1f} s slice by slice, so it shows no single "

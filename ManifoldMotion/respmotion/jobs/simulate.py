@@ -1,8 +1,10 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from respmotion.io.images import write_volume
 from respmotion.io.sequences import write_sequence
 from respmotion.io.tables import write_table
 from respmotion.jobs.report import Report
@@ -10,22 +12,30 @@ from respmotion.jobs.wording import in_one_line
 from respmotion.settings.simulate import SimulateSettings
 from respmotion.simulation.breathing import MODES
 from respmotion.simulation.export import write_scan, write_series
-from respmotion.simulation.series import SimulatedSeries, simulate_series
-from respmotion.simulation.slices import THICKNESS, SimulatedScan, simulate_scan
+from respmotion.simulation.pet import pet_gates, with_tracer
+from respmotion.simulation.series import SimulatedSeries, simulate_series, whole_body
+from respmotion.simulation.slices import THICKNESS, SimulatedScan, make_subject, simulate_scan
+from respmotion.simulation.ultrasound import simulate_view
 from respmotion.values import VolumeSeries
 
 _TRUE_FRAMES = 20
+_PET_MM = 2.7
 
 
 def run(settings: SimulateSettings, report: Report) -> None:
-    if settings.kind == "slices":
-        simulated = simulate_scan(settings)
-        frames = write_simulated_scan(simulated, report.folder)
-        write_scan(report.folder / "exhale", simulated.breath_hold(settings.noise), THICKNESS)
-        write_table(report.folder / "lesion.csv", dict(zip("xyz", simulated.subject.anatomy.lesion[:, None])))
-        report.add(true_frames=f"{frames.start}:{frames.stop}:{frames.step}")
-        report.say(in_one_line(simulated.scan.summary()))
-        return
+    {"slices": _slices, "ultrasound": _ultrasound, "pet": _pet}.get(settings.kind, _volumes)(settings, report)
+
+
+def _slices(settings: SimulateSettings, report: Report) -> None:
+    simulated = simulate_scan(settings)
+    frames = write_simulated_scan(simulated, report.folder)
+    write_scan(report.folder / "exhale", simulated.breath_hold(settings.noise), THICKNESS)
+    write_table(report.folder / "lesion.csv", dict(zip("xyz", simulated.subject.anatomy.lesion[:, None])))
+    report.add(true_frames=f"{frames.start}:{frames.stop}:{frames.step}")
+    report.say(in_one_line(simulated.scan.summary()))
+
+
+def _volumes(settings: SimulateSettings, report: Report) -> None:
     volumes = simulate_series(settings)
     write_simulated_series(volumes, report.folder)
     count = len(volumes.series)
@@ -34,6 +44,36 @@ def run(settings: SimulateSettings, report: Report) -> None:
     report.say(
         f"{count} {settings.kind} of {' x '.join(map(str, volumes.series[0].grid.shape[::-1]))} voxels."
     )
+
+
+def _ultrasound(settings: SimulateSettings, report: Report) -> None:
+    subject = make_subject(replace(settings, modality="MR"))
+    views = [simulate_view(subject, settings, number) for number in range(2)]
+    for number, view in enumerate(views):
+        write_sequence(report.folder / f"view{number}.seq.nrrd", view.series)
+    numbers = dict(zip(("view", "frame"), np.indices((2, settings.frames)).reshape(2, -1)))
+    write_table(
+        report.folder / "truth.csv", numbers | {"diaphragm_mm": np.concatenate([v.diaphragm for v in views])}
+    )
+    report.add(from_first_view=[view.matrix.tolist() for view in views])
+    report.say(f"Two views of {settings.frames} frames, each beginning with a breath-hold.")
+
+
+def _pet(settings: SimulateSettings, report: Report) -> None:
+    settings = replace(settings, modality="MR")
+    motion = simulate_series(settings)
+    traced, grid = (
+        with_tracer(motion.subject, settings.lesion),
+        whole_body(motion.subject, np.full(3, _PET_MM)),
+    )
+    shares, exhale = np.full(settings.frames, 1 / settings.frames), int(motion.states[:, 0].argmin())
+    write_sequence(
+        report.folder / "gates.seq.nrrd", pet_gates(traced, grid, motion.states, shares, settings.seed)
+    )
+    write_sequence(report.folder / "motion.seq.nrrd", motion.series)
+    write_volume(report.folder / "truth.nrrd", pet_gates(traced, grid, motion.states, shares, None)[exhale])
+    write_table(report.folder / "truth.csv", _clock(settings.frames, None) | _truth(motion))
+    report.say(f"{settings.frames} PET gates and their MR. The truth is gate {exhale}, without noise.")
 
 
 def write_simulated_scan(simulated: SimulatedScan, folder: Path) -> range:

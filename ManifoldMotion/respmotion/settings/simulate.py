@@ -10,11 +10,16 @@ class SimulateSettings(Settings):
         "slices",
         "Kind of scan",
         "slices: one slice at a time, for reconstruct. volumes: a series in free breathing, for breathhold. "
-        "phases: one breath, sorted as a 4D CT is.",
-        choices=("slices", "volumes", "phases"),
+        "phases: one breath, sorted as a 4D CT is. ultrasound: two views, for compound. pet: gates and their MR.",
+        choices=("slices", "volumes", "phases", "ultrasound", "pet"),
     )
     modality: str = setting("MR", "Modality", "Contrast of the phantom.", choices=("MR", "CT"))
-    volumes: int = setting(12, "Volumes", "Number of volumes or phases.", limits=(1, 1000))
+    volumes: int | None = setting(
+        None,
+        "Volumes",
+        "Number of volumes, phases or gates. Default: 12, or 300 for ultrasound.",
+        limits=(1, 1000),
+    )
     anatomy: Path | None = setting(None, "Anatomy", "Your own volume, at exhale, in place of the phantom.")
     scheme: str = setting(
         "continuous",
@@ -55,3 +60,7 @@ class SimulateSettings(Settings):
     lesion: float = setting(12.0, "Lesion", "Diameter of the lung lesion.", unit="mm", limits=(0, 40))
     noise: float = setting(0.02, "Noise", "Noise, as a share of the intensity range.", limits=(0, 1))
     seed: int = setting(0, "Seed", "Chooses the anatomy, the breathing and the noise.", limits=(0, 2**31 - 1))
+
+    @property
+    def frames(self) -> int:
+        return self.volumes or (300 if self.kind == "ultrasound" else 12)

@@ -33,13 +33,13 @@ def simulate_series(
     settings: SimulateSettings, subject: Subject | None = None, grid: Grid | None = None
 ) -> SimulatedSeries:
     subject = subject or make_subject(settings)
-    grid = grid or _whole_body(
+    grid = grid or whole_body(
         subject, np.array([settings.gap or settings.pixel, settings.pixel, settings.pixel])
     )
-    require_size((settings.volumes, *grid.shape), "the simulated series")
-    states, times, belt = one_breath(settings.volumes), None, None
+    require_size((settings.frames, *grid.shape), "the simulated series")
+    states, times, belt = one_breath(settings.frames), None, None
     if settings.kind == "volumes":
-        times = _VOLUME_SECONDS * np.arange(settings.volumes)
+        times = _VOLUME_SECONDS * np.arange(settings.frames)
         clock = np.arange(-2, times[-1] + 2, _BELT_SECONDS)
         both = breathing(np.concatenate([times, clock]), np.random.default_rng([settings.seed, 1])) * [
             1,
@@ -52,7 +52,7 @@ def simulate_series(
     return SimulatedSeries(subject, VolumeSeries.of(frames, grid, times), states, belt)
 
 
-def _whole_body(subject: Subject, spacing: np.ndarray) -> Grid:
+def whole_body(subject: Subject, spacing: np.ndarray) -> Grid:
     body = subject.anatomy.grid
     shape = ((abs(body.steps).T @ body.shape)[::-1] / spacing).round()
     return Grid.axial(tuple(shape), spacing, body.centre - ((shape - 1) * spacing)[::-1] / 2)

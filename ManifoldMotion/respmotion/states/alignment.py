@@ -13,12 +13,13 @@ from respmotion.states.neighbours import NeighbourCue
 from respmotion.states.start import first_states, next_dimension
 from respmotion.values import SliceScan
 
-_ROUNDS, _ROUNDS_FOR_MORE = 8, 5
+_ROUNDS, _ROUNDS_FOR_MORE = 12, 5
 _MOST_DIMENSIONS = 4
 _SAMPLES_A_DIMENSION = 4
-_INTERLEAVED_WEIGHT, _SEQUENTIAL_WEIGHT = 0.5, 0.1  # slices of one breath are not independent samples
+_INTERLEAVED_WEIGHT, _SEQUENTIAL_WEIGHT = 1.0, 0.1  # slices of one breath are not independent samples
 _PREDICTED, _AGREEING = 0.3, 0.6
 _UNTIMED_VARIANCE = 0.01
+_AT_REST = 15  # per cent of the time
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,8 @@ def align(
             features, cue, usable, evidence, dimensions, abs(stack.grid.normal[2]) > 0.7
         )
     ]
+    # Equal means would hide breathing that keeps step with the sweep; the rest at exhale is the same everywhere.
+    guesses = [own - own[own[:, 0] <= np.percentile(own[:, 0], _AT_REST)].mean(0) for own in guesses]
     maps = aligner.with_the_dimensions_shown(aligner.solved(features.maps_for(guesses), _ROUNDS))
     states = features.states(maps)
     variance = np.where(features.sound[:, None], np.full(states.shape, _UNTIMED_VARIANCE), 1)

@@ -1,0 +1,1 @@
+"""Ultrasound views, gated by breathing and compounded (docs/compound.md)."""

@@ -1,0 +1,1 @@
+"""PET motion correction by reconstruct-transform-average (docs/pet.md)."""

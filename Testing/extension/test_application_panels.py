@@ -1,0 +1,42 @@
+import numpy as np
+
+from respmotion.settings.simulate import SimulateSettings
+from respmotion.simulation.pet import pet_gates, with_tracer
+from respmotion.simulation.series import simulate_series
+from respmotion.simulation.ultrasound import simulate_view
+from respmotion.values import Grid
+from support.scenes import add_sequence, reopened, shown
+
+
+def test_two_views_in_the_scene_are_compounded(app, sorter, subject, tmp_path):
+    sorter.open_everything()
+    for n in range(2):
+        add_sequence(
+            simulate_view(subject, SimulateSettings(volumes=120, pixel=3), n).series, name=f"Probe{n}"
+        )
+        sorter.enter(f"View {n}:", f"Probe{n}")
+    sorter.run("Compound")
+    reopened(tmp_path / "scene.mrb")
+    result = sorter.logic.state.reference("Compounded")
+    after, before = (shown(result.GetNodeReference(role)) for role in ("After", "Before"))
+    assert sorter.reads("from exhale through inhale") and after.grid.matches(before.grid)
+    assert after.voxels.max() > before.voxels.max()
+
+
+def test_pet_is_corrected_and_its_profiles_are_shown(app, sorter, subject):
+    grid = Grid.axial((30,) * 3, 3.5, subject.anatomy.lesion - 60)
+    motion = simulate_series(SimulateSettings(kind="phases", volumes=6), subject, grid)
+    add_sequence(motion.series, name="MR")
+    add_sequence(pet_gates(with_tracer(subject, 13), grid, motion.states, np.ones(6), 0), name="Gates")
+    sorter.open_everything()
+    sorter.enter("PET gates:", "Gates")
+    sorter.run("Correct")
+    assert "choose a motion series" in app.messages.pop()
+    sorter.enter("Motion:", "MR")
+    sorter.run("Correct")
+    result = sorter.logic.state.reference("Corrected")
+    after, before = (shown(result.GetNodeReference(role)).voxels for role in ("After", "Before"))
+    assert sorter.reads("the peak goes from") and after.max() > 1.3 * before.max()
+    assert result.GetNumberOfPlotSeriesNodes() == 6
+    right = app.manager.sliceWidget("RespiratoryMotionRight").mrmlSliceCompositeNode()
+    assert right.GetBackgroundVolumeID() == result.GetNodeReferenceID("After")
