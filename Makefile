@@ -21,6 +21,7 @@ bench: .venv/installed-test
 	$(BIN)/python Testing/benchmarks/applications.py
 	$(BIN)/python Testing/benchmarks/breathhold.py
 	$(BIN)/python Testing/benchmarks/panels.py
+	$(BIN)/python Testing/benchmarks/scale.py
 
 extension:
 	$(PYTHON) Resources/build_archive.py dist/RespiratoryMotion.zip $(if $(MAC_REVISION),--mac-revision=$(MAC_REVISION))
@@ -40,5 +41,6 @@ screenshots: .venv/installed-test
 	touch $@
 
 .venv/installed-test: .venv/installed
-	$(BIN)/pip install -q -e '.[test]'
+	$(BIN)/pip install -q torch==2.13.0
+	$(BIN)/pip install -q -e '.[test,learn]'
 	touch $@

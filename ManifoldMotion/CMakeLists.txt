@@ -27,6 +27,7 @@ slicerMacroBuildScriptedModule(
     respmotion/breathhold/__init__.py
     respmotion/breathhold/fusion.py
     respmotion/breathhold/gates.py
+    respmotion/breathhold/learned.py
     respmotion/breathhold/lowrank.py
     respmotion/breathhold/measures.py
     respmotion/breathhold/method.py
@@ -43,6 +44,11 @@ slicerMacroBuildScriptedModule(
     respmotion/compounding/method.py
     respmotion/compounding/views.py
     respmotion/errors.py
+    respmotion/evaluation/__init__.py
+    respmotion/evaluation/baselines.py
+    respmotion/evaluation/breathhold.py
+    respmotion/evaluation/tables.py
+    respmotion/evaluation/thesis.py
     respmotion/io/__init__.py
     respmotion/io/archives.py
     respmotion/io/dicom/__init__.py
@@ -57,6 +63,7 @@ slicerMacroBuildScriptedModule(
     respmotion/io/gates.py
     respmotion/io/images.py
     respmotion/io/limits.py
+    respmotion/io/memory.py
     respmotion/io/nifti.py
     respmotion/io/nrrd.py
     respmotion/io/ordering.py
@@ -72,14 +79,17 @@ slicerMacroBuildScriptedModule(
     respmotion/jobs/breathhold.py
     respmotion/jobs/compound.py
     respmotion/jobs/demo.py
+    respmotion/jobs/evaluate.py
     respmotion/jobs/export.py
     respmotion/jobs/info.py
+    respmotion/jobs/networks.py
     respmotion/jobs/output.py
     respmotion/jobs/pet.py
     respmotion/jobs/pictures/__init__.py
     respmotion/jobs/pictures/applications.py
     respmotion/jobs/pictures/breathhold.py
     respmotion/jobs/pictures/cuts.py
+    respmotion/jobs/pictures/evaluation.py
     respmotion/jobs/pictures/reconstruction.py
     respmotion/jobs/plan.py
     respmotion/jobs/reconstruct.py
@@ -87,7 +97,14 @@ slicerMacroBuildScriptedModule(
     respmotion/jobs/report.py
     respmotion/jobs/simulate.py
     respmotion/jobs/track.py
+    respmotion/jobs/train.py
     respmotion/jobs/wording.py
+    respmotion/learning/__init__.py
+    respmotion/learning/alignment.py
+    respmotion/learning/bundles.py
+    respmotion/learning/dqn.py
+    respmotion/learning/running.py
+    respmotion/learning/unetr.py
     respmotion/manifold/__init__.py
     respmotion/manifold/correspondence.py
     respmotion/manifold/costs.py
@@ -141,6 +158,7 @@ slicerMacroBuildScriptedModule(
     respmotion/settings/register.py
     respmotion/settings/simulate.py
     respmotion/settings/track.py
+    respmotion/settings/train.py
     respmotion/simulation/__init__.py
     respmotion/simulation/anatomy.py
     respmotion/simulation/breathing.py
@@ -157,6 +175,7 @@ slicerMacroBuildScriptedModule(
     respmotion/states/features.py
     respmotion/states/measuring.py
     respmotion/states/neighbours.py
+    respmotion/states/screening.py
     respmotion/states/start.py
     respmotion/tracking/__init__.py
     respmotion/tracking/aamm.py

@@ -36,10 +36,10 @@ class VirtualBreathHoldLogic(FusionLogic):
 class VirtualBreathHoldWidget(Panel):
     def setup(self) -> None:
         from respmotion_slicer.source_section import SourceSection
-        from VirtualBreathHoldLib.sections import FuseSection, ResultSection
+        from VirtualBreathHoldLib.sections import FuseSection, ResultSection, TrainSection
 
         Panel.setup(self)
-        self.build(VirtualBreathHoldLogic(), SourceSection, FuseSection, ResultSection)
+        self.build(VirtualBreathHoldLogic(), SourceSection, FuseSection, ResultSection, TrainSection)
 
 
 class VirtualBreathHoldTest(ScriptedLoadableModuleTest):

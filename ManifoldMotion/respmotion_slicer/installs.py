@@ -7,7 +7,24 @@ from importlib.util import find_spec
 
 import slicer
 
+from respmotion.errors import InputError
+from respmotion.learning import PACKAGES
 from respmotion_slicer.worker import scratch_folder
+
+
+def offer_torch(purpose: str) -> bool:
+    """From Slicer's PyTorch extension, which picks the build that suits the computer."""
+    if not find_spec("torch"):
+        if not find_spec("PyTorchUtils"):
+            raise InputError(
+                f"{purpose} needs the PyTorch extension; install it in the Extensions Manager, and restart"
+            )
+        importlib.import_module("PyTorchUtils").PyTorchUtilsLogic().installTorch(
+            askConfirmation=True, torchVersionRequirement=">=2.8"
+        )
+        importlib.invalidate_caches()
+    # Only after torch, or pip would fetch its default build for MONAI.
+    return bool(find_spec("torch")) and all(offer(package, purpose) for package in PACKAGES[1:])
 
 
 def offer(package: str, purpose: str) -> bool:

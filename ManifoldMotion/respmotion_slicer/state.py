@@ -55,7 +55,13 @@ class State:
         earlier = self.node.StartModify()
         self["SourcePath"], self["SourceSeries"] = str(source) * path, source.uid if source and series else ""
         self.refer("Source", None if path or series else source)
-        for name in ("series", "timing", "navigator"):  # they belonged to the earlier source
+        for name in (
+            "series",
+            "timing",
+            "navigator",
+            "trace",
+            "track_exhale",
+        ):  # they belonged to the earlier source
             self[name] = ""
         self.node.EndModify(earlier)
 

@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import sys
+import time
 import traceback
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
@@ -78,12 +79,14 @@ class qSlicerApplication(QtCore.QObject):
         self._start_mrml()
         self.manager = qSlicerLayoutManager(self.logic) if main_window else None
         self._provide_libraries()
+        start = time.perf_counter()
         sys.path[:0] = map(str, module_folders)
         for file in sorted(file for folder in module_folders for file in Path(folder).glob("*.py")):
             self.instances[file.stem] = getattr(self._execute(file), file.stem)(
                 wrapped(qSlicerScriptedLoadableModule(file))
             )
         self.startupCompleted.emit()
+        self.loading_seconds = time.perf_counter() - start
 
     def _start_mrml(self):
         slicer.mrmlScene = scene = slicer.vtkMRMLScene()

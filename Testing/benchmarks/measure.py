@@ -16,10 +16,16 @@ sys.exit(os.waitstatus_to_exitcode(status))
 
 def run_command(*words):
     """Seconds and gigabytes."""
+    return _measured("-m", "respmotion", *map(str, words))
+
+
+def run_python(code):
+    return _measured("-c", code)
+
+
+def _measured(*words):
     start = time.perf_counter()
-    peak = subprocess.check_output(
-        [sys.executable, "-c", _LAUNCHER, sys.executable, "-m", "respmotion", *map(str, words)]
-    )
+    peak = subprocess.check_output([sys.executable, "-c", _LAUNCHER, sys.executable, *words])
     return time.perf_counter() - start, int(peak) / (2**30 if sys.platform == "darwin" else 2**20)
 
 

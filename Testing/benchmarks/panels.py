@@ -20,7 +20,9 @@ with tempfile.TemporaryDirectory() as scratch:
     run_command(
         "simulate", "-o", folder / "scan", "--positions=30", "--samples=100", "--pixel=1.5", "--seed=5"
     )
-    user = User(qSlicerApplication(folder, MODULE_FOLDERS).panel("ManifoldMotion"))
+    app = qSlicerApplication(folder, MODULE_FOLDERS)
+    verdict("Loading both modules", 1000 * app.loading_seconds, 50, "ms")
+    user = User(app.panel("ManifoldMotion"))
     user.enter("Folder:", folder / "scan/dicom")
     user.wait()
     start = time.perf_counter()

@@ -30,3 +30,11 @@ def with_noise_at(scan, frames):
 
 def ball(grid, centre, radius):
     return Volume((np.linalg.norm(grid.points() - centre, axis=-1) <= radius).astype(np.uint8), grid)
+
+
+def altered(scan, change):
+    """`change(images, share)` is given each image's place in time, from 0 to 1, as (sample, 1, 1)."""
+    positions = [
+        replace(p, images=change(p.images, p.frames[:, None, None] / len(scan))) for p in scan.positions
+    ]
+    return replace(scan, positions=tuple(positions))

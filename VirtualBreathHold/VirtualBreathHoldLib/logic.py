@@ -4,9 +4,11 @@ from typing import Any
 
 from respmotion.errors import InputError
 from respmotion.jobs.report import in_words
+from respmotion.settings.base import Settings
 from respmotion.settings.breathhold import BreathholdSettings
 from respmotion.settings.simulate import SimulateSettings
-from respmotion_slicer.logic import JobLogic
+from respmotion.settings.train import TrainSettings
+from respmotion_slicer.logic import JobLogic, Report
 from respmotion_slicer.scene import Node
 from respmotion_slicer.state import Source
 from respmotion_slicer.tasks import Steps, Task
@@ -47,8 +49,32 @@ class FusionLogic(JobLogic):
 
         return Task(steps())
 
-    def with_times(self, settings: BreathholdSettings, times: Any, scratch: Path) -> BreathholdSettings:
+    def train(self) -> Task[Report]:
+        """On the parameter node's source and mask. Its `model` then takes the mask's place."""
+        from respmotion_slicer.sources import staged_mask
+
+        state, source = self.state, self.source_or_chosen(None)
+        if not (mask := state.reference("Mask")) or not state["train_output"]:
+            raise InputError("choose a segmentation, and a folder to save the network in")
+        settings, output = (
+            state.under("train_").settings(TrainSettings, series=state["series"] or None),
+            Path(state["train_output"]),
+        )
+
+        def steps() -> Steps[Report]:
+            with scratch_folder() as scratch:
+                masked = replace(settings, mask=staged_mask(mask, scratch / "mask"))
+                folder, report = yield from self.into_scene("train", source, masked, scratch, output)
+            state["model"], state["mask_frame"] = str(folder / "model.npz"), ""
+            state.refer("Mask", None)
+            return report
+
+        return Task(steps())
+
+    def with_times(self, settings: Settings, times: Any, scratch: Path) -> Settings:
         """Only even times can be passed on; uneven ones are not passed off as even."""
+        if not isinstance(settings, BreathholdSettings):
+            return settings
         steps = times[1:] - times[:-1]
         even = steps.max() < 1.05 * steps.min()
         return replace(

@@ -29,6 +29,7 @@ _QUESTIONS = {
     "Inverse consistency": "Does the motion reverse?",
     "Boundary agreement": "Do organ edges line up?",
     "Residual": "Do aligned frames look alike?",
+    "Contrast": "Does the contrast hold?",
     "Trace fits the images": "Does the trace fit the images?",
 }
 

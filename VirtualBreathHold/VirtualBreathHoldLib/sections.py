@@ -2,9 +2,14 @@ from typing import Any
 
 import vtk
 
+from respmotion.jobs.report import in_words
 from respmotion.settings.breathhold import BreathholdSettings
+from respmotion.settings.train import TrainSettings
+from respmotion_slicer.installs import offer_torch
+from respmotion_slicer.logic import Report
 from respmotion_slicer.scene import MASK_KINDS, Node
 from respmotion_slicer.section import Section
+from respmotion_slicer.tasks import Task
 from VirtualBreathHoldLib.result_nodes import MARK, SUMMARY, show
 
 
@@ -15,7 +20,30 @@ class FuseSection(Section):
         self.add_selector("Segmentation:", "Mask", MASK_KINDS, tip)
         self.add_folder("Also save in:", "output", "Optional: a new or empty folder for the files and DICOM.")
         self.add_form(BreathholdSettings, without=["mask", "save_fields", "compact_fields"])
-        self.add_runner("Fuse", self.logic.fuse, show)
+        self.add_runner("Fuse", self._fuse, show)
+
+    def _fuse(self) -> Task[Node] | None:
+        ready = not self.state.settings(BreathholdSettings).needs_torch or offer_torch("A network")
+        return self.logic.fuse() if ready else None
+
+
+class TrainSection(Section):
+    def __init__(self, panel: Any) -> None:
+        super().__init__(panel, "Train an organ network", collapsed=True)
+        self.add_label().text = (
+            "Learns to outline the organs from the series and the segmentation chosen above."
+        )
+        self.add_folder("Save the network in:", "train_output", "A new or empty folder.")
+        self.add_form(TrainSettings, without=["mask", "series"], prefix="train_")
+        self.add_runner(
+            "Train", lambda: self.logic.train() if offer_torch("Training") else None, self._trained
+        )
+        self._outcome = self.add_label()
+
+    def _trained(self, report: Report) -> None:
+        self._outcome.text = (
+            f"{in_words(report)}\nThe next fusion will use this network in place of the segmentation."
+        )
 
 
 class ResultSection(Section):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from respmotion.registration.engine import Registrar
+from respmotion.registration.masks import dice
 from respmotion.registration.pyramid import Images, voxel_size
 from respmotion.registration.warping import resampled, warp
 from respmotion.settings.register import EngineSettings
@@ -17,6 +18,7 @@ _MOST_CRUSHED_PERCENT = 3.0
 _MOST_ROUND_TRIP_MM = 4.0
 _LEAST_BAND_DICE = 0.5
 _LEAST_CORRELATION = 0.6
+_MOST_CONTRAST = 0.12
 _MOST_RESIDUAL = 2.5  # times the usual one
 
 
@@ -27,6 +29,7 @@ class FrameQuality:
     band_dice: float
     correlation: float
     residual: float  # RMS difference from the reference, as a share of the reference's deviation
+    contrast: float  # its deviation, over the reference's
 
 
 class Inspector:
@@ -73,9 +76,10 @@ class Inspector:
         return FrameQuality(
             crushed_percent=100 * float(np.mean(LinearSampler(field.jacobian())(nodes) < _CRUSHED_BELOW)),
             round_trip_mm=float(np.median(np.linalg.norm(error.on(self.grid).vectors[:, inside], axis=0))),
-            band_dice=float(2 * (band & own).sum() / max(band.sum() + own.sum(), 1)),
+            band_dice=dice(band, own),
             correlation=float(covariance / (wanted.std() * found.std() or np.inf)),
             residual=float(np.sqrt(np.mean((found - wanted) ** 2)) / (wanted.std() or 1)),
+            contrast=float(found.std() / (wanted.std() or 1)),
         )
 
 
@@ -91,6 +95,7 @@ def failed_gates(qualities: Sequence[FrameQuality | None]) -> list[list[str]]:
             "Inverse consistency": quality.round_trip_mm > _MOST_ROUND_TRIP_MM,
             "Boundary agreement": quality.band_dice < _LEAST_BAND_DICE,
             "Residual": quality.correlation < _LEAST_CORRELATION or quality.residual > _MOST_RESIDUAL * usual,
+            "Contrast": abs(quality.contrast - 1) > _MOST_CONTRAST,
         }
         return [name for name, fails in gates.items() if fails]
 

@@ -1,5 +1,6 @@
 """From a series to one volume: the steps of the paper's section 3.2, in order."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,8 +45,12 @@ def hold_breath(
     masks: VolumeSeries | None = None,
     trace: Trace | None = None,
     start: float | None = None,
+    surrogate: Callable[[VolumeSeries, np.ndarray, np.ndarray], np.ndarray] | None = None,
 ) -> BreathHold:
-    """`masks` holds one mask, or one a frame. `start` is the first frame's time of day, for a trace with a clock."""
+    """`masks` holds one mask, or one a frame. `start` is the first frame's time of day, for a trace with a clock.
+
+    `surrogate(series, signal, kept)` gives a signal to use as a trace would be.
+    """
     settings, series = settings or FusionSettings(), series.kept(_KEPT_BYTES)
     _require_fit(series, masks, settings)
     survey, shares = Survey.of(series), time_weights(series)
@@ -92,6 +97,8 @@ def hold_breath(
         raise InputError(f"no frame could be aligned with the reference, frame {number} (failed: {causes})")
 
     signal = breathing_signal(fields, organs, kept)
+    if surrogate:
+        trace = Trace(surrogate(series, signal, kept))
     fit = fit_trace(trace, signal, series.times, start, kept) if trace else None
     signal, held = (fit.signal if fit and fit.agrees else signal), None
     if settings.reference == "mid-position":

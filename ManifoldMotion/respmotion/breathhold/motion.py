@@ -6,6 +6,7 @@ import numpy as np
 
 from respmotion.breathhold.fusion import fuse
 from respmotion.breathhold.lowrank import FEWEST_FRAMES, shared_motion
+from respmotion.breathhold.survey import Survey, time_weights
 from respmotion.parallel import each
 from respmotion.registration.batches import in_batches
 from respmotion.registration.engine import Registrar, without_folds
@@ -94,6 +95,14 @@ class Alignment:
 
         reference = Volume(aligned(self.reference)[0], grid)
         return fuse(reference, 1, aligned, [(int(n), 1) for n in np.flatnonzero(frames)], organs, "").volume
+
+
+def rough_fields(series: VolumeSeries, reference: str) -> tuple[Alignment, Fields]:
+    survey = Survey.of(series)
+    alignment = Alignment(
+        series, survey.reference(reference, survey.signal, time_weights(series)), survey.ordinary, None
+    )
+    return alignment, alignment.roughly(survey.signal)
 
 
 def breathing_signal(fields: Fields, organs: Volume, kept: np.ndarray) -> np.ndarray:

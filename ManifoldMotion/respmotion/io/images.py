@@ -11,6 +11,7 @@ import SimpleITK as sitk
 
 from respmotion.errors import InputError
 from respmotion.io.limits import require_size
+from respmotion.io.memory import require_memory
 from respmotion.io.nifti import require_whole_nifti
 from respmotion.io.nrrd import frame_reader
 from respmotion.values import DisplacementField, Grid, Volume, VolumeSeries
@@ -71,13 +72,17 @@ def _reading(path: Path) -> Iterator[tuple[sitk.ImageFileReader, dict[str, str]]
     try:
         reader.ReadImageInformation()
         require_size((reader.GetNumberOfComponents(), *reader.GetSize()[::-1]), path)
-        header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+        header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys() if key.isascii()}
         if io == "NiftiImageIO":
             require_whole_nifti(path, header)
         yield reader, header
     except RuntimeError as error:
         cause = str(error).strip().splitlines()[-1]
         raise InputError(f"{path}: truncated or not a valid image ({cause[-120:]})") from None
+
+
+def _type_of(reader: sitk.ImageFileReader) -> np.dtype:
+    return sitk.GetArrayFromImage(sitk.Image([1, 1, 1], reader.GetPixelID())).dtype
 
 
 def _usable(voxels: np.ndarray, path: Path) -> np.ndarray:
@@ -87,6 +92,8 @@ def _usable(voxels: np.ndarray, path: Path) -> np.ndarray:
 
 def read_image_file(path: Path) -> ImageFile:
     with _reading(path) as (reader, header):
+        voxel = reader.GetNumberOfComponents() * _type_of(reader).itemsize
+        require_memory(2.0 * voxel * np.prod(reader.GetSize(), dtype=float), path)
         image = reader.Execute()
     size, components, voxels = (
         image.GetSize(),
@@ -106,11 +113,10 @@ def read_frames(path: Path) -> VolumeSeries:
     """One at a time, where the file allows it."""
     with _reading(path) as (reader, header):
         count, grid = reader.GetNumberOfComponents(), grid_of(reader)
-    if count > 1 and reader.GetImageIO() == "NrrdImageIO":
-        dtype = sitk.GetArrayViewFromImage(sitk.Image([1, 1, 1], reader.GetPixelID())).dtype
-        if read := frame_reader(path, count, grid.shape, dtype):
-            times = _frame_times(path, header, reader, count)
-            return VolumeSeries(count, lambda frame: Volume(_usable(read(frame), path), grid), times)
+    sequence = count > 1 and reader.GetImageIO() == "NrrdImageIO"
+    if sequence and (read := frame_reader(path, count, grid.shape, _type_of(reader))):
+        times = _frame_times(path, header, reader, count)
+        return VolumeSeries(count, lambda frame: Volume(_usable(read(frame), path), grid), times)
     image = read_image_file(path)
     return VolumeSeries.of(image.frames, image.grid, image.times)
 
@@ -128,8 +134,8 @@ def _frame_times(path: Path, header: dict[str, str], image: sitk.Image, count: i
     return (times - times[0]) * _SECONDS[unit[1]] if unit and (np.diff(times) > 0).all() else None
 
 
-def read_volume(path: Path) -> Volume:
-    image = read_image_file(path)
+def read_volume(path: Path | str) -> Volume:
+    image = read_image_file(Path(path))
     if len(image.frames) > 1:
         raise InputError(f"{path}: holds {len(image.frames)} frames where one volume is needed")
     return Volume(image.frames[0], image.grid)

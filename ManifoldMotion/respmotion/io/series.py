@@ -11,11 +11,14 @@ from respmotion.errors import InputError
 from respmotion.io.dicom.folder import DicomFolder, DicomSeries
 from respmotion.io.images import read_frames, read_volume
 from respmotion.io.limits import MOST_FRAMES, require_size
+from respmotion.io.memory import require_memory
 from respmotion.io.ordering import order_slices, shared_tags
 from respmotion.io.scans import find_images
 from respmotion.io.slices import LooseSlice, common_type, group_by_plane
 from respmotion.values import Volume, VolumeSeries
 from respmotion.values.stack import Stack
+
+_WORKING_BYTES = 75  # for each voxel of one frame, as fusion needs them
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ def read_series(path: Path | str, series: str | None = None) -> SeriesInput:
         found = SeriesInput(VolumeSeries(len(source), lambda n: read_volume(source[n])), "file number")
     if len(found.frames) > MOST_FRAMES:
         raise InputError(f"{path}: {len(found.frames)} frames are past the limit of {MOST_FRAMES}")
+    require_memory(_WORKING_BYTES * found.frames[0].voxels.size, path)
     return found
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from respmotion.errors import InputError
 from respmotion.io.limits import require_size
+from respmotion.io.memory import require_memory
 from respmotion.io.ordering import Stamps, order_slices
 from respmotion.progress import track
 from respmotion.values import Grid, SlicePosition, SliceScan
@@ -74,6 +75,12 @@ def assemble_scan(slices: Sequence[LooseSlice], modality: str, notes: Sequence[s
     position_of = np.repeat(np.arange(len(groups)), [len(group) for _, group in groups])
     order, timing = order_slices([piece.stamps for piece in pieces], position_of, pieces[0].file.parent)
     dtype = common_type(slices)
+    pixels = sum(int(np.prod(group[0].plane.shape)) * len(group) for _, group in groups)
+    # The images, their binned copies, and each position's model.
+    require_memory(
+        pixels * (dtype.itemsize + 1.5) + 100 * len(groups) * np.prod(slices[0].plane.shape),
+        pieces[0].file.parent,
+    )
     positions = []
     for number, (stack, group) in enumerate(track(groups, "Reading images")):
         frames = np.flatnonzero(position_of[order] == number)

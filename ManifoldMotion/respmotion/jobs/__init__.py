@@ -18,6 +18,7 @@ from respmotion.settings.reconstruct import ExportSettings, PlanSettings, Recons
 from respmotion.settings.register import RegisterSettings
 from respmotion.settings.simulate import SimulateSettings
 from respmotion.settings.track import TrackSettings
+from respmotion.settings.train import EvaluateSettings, TrainSettings
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Job:
         if len(inputs) != len(self.inputs) and not self.many:
             raise InputError(f"{self.name} takes {len(self.inputs)} inputs, not {len(inputs)}")
         with whole_or_nothing(output, overwrite, [*inputs, *settings.paths()]) as folder:
-            report = Report(self.name, settings, folder, pictures)
+            report = Report(self.name, settings, folder, pictures, output)
             import_module(f"respmotion.jobs.{self.name}").run(
                 *([inputs] if self.many else inputs), settings, report
             )
@@ -97,6 +98,13 @@ JOBS = {
             RegisterSettings,
             (("fixed", "the image whose grid the field is on"), ("moving", "the image to align with it")),
         ),
+        Job(
+            "train",
+            "train a network that outlines organs, for breathhold --model",
+            TrainSettings,
+            (("input", "a series, or a folder of numbered volumes"),),
+        ),
+        Job("evaluate", "rerun both papers' experiments on the simulator", EvaluateSettings),
         Job("simulate", "make a scan of a breathing phantom, with its truth", SimulateSettings),
         Job("demo", "simulate, reconstruct, and show the errors against the truth", Settings),
     )

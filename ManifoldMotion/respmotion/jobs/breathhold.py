@@ -14,6 +14,7 @@ from respmotion.io.series import SeriesInput, read_series
 from respmotion.io.tables import write_table
 from respmotion.io.traces import read_trace
 from respmotion.jobs.report import Report
+from respmotion.learning import require_packages
 from respmotion.parallel import each
 from respmotion.registration.warping import resampled
 from respmotion.settings.breathhold import BreathholdSettings
@@ -39,7 +40,13 @@ def run(source: Path, settings: BreathholdSettings, report: Report) -> None:
     if settings.save_fields and not settings.compact_fields:
         require_room(report.folder, 12 * len(series) * series[0].voxels.size, f"{len(series)} fields")
     with report.timed("fuse"):
-        held = hold_breath(series, settings, masks=masks, trace=trace, start=found.start)
+        if settings.needs_torch:
+            require_packages("--model" if settings.model else "--surrogate learned")
+            from respmotion.jobs.networks import hold_with_networks
+
+            held = hold_with_networks(series, masks, trace, found.start, settings, report)
+        else:
+            held = hold_breath(series, settings, masks=masks, trace=trace, start=found.start)
     with report.timed("write"):
         _write(held, series.times, settings, report.folder)
         if derived:
@@ -51,7 +58,7 @@ def run(source: Path, settings: BreathholdSettings, report: Report) -> None:
             )
         report.add(**paper_measures(held.volume, held.reference, held.distance, settings.band))
     _describe(held, found, settings, report)
-    _check(held, masks is not None and len(masks) > 1, report)
+    _check(held, bool(settings.model or (masks and len(masks) > 1)), settings.learns, report)
     if report.pictures:
         from respmotion.jobs.pictures.breathhold import draw_breath_hold
 
@@ -97,7 +104,7 @@ def _describe(held: BreathHold, found: SeriesInput, settings: BreathholdSettings
         inputs=found.summary(),
         reference_frame=held.reference_frame,
         mask_frame=held.mask_frame,
-        signal_source="trace" if followed else "images",
+        signal_source=("learned" if settings.learns else "trace") if followed else "images",
         effective_frames=effective,
         left_out=[frame for frame, failed in enumerate(held.failures) if failed],
     )
@@ -108,7 +115,7 @@ def _describe(held: BreathHold, found: SeriesInput, settings: BreathholdSettings
     report.say(f"Fused {used} of them at {state}, as quiet as the mean of {effective:.1f} frames at best.")
 
 
-def _check(held: BreathHold, guided: bool, report: Report) -> None:
+def _check(held: BreathHold, guided: bool, learned: bool, report: Report) -> None:
     def worst(name: str, pick: np.ufunc) -> float:
         return float(pick.reduce([getattr(quality, name) for quality in held.qualities if quality]))
 
@@ -118,6 +125,7 @@ def _check(held: BreathHold, guided: bool, report: Report) -> None:
         "Boundary agreement": f"Organ boundaries overlap by a Dice of at least {worst('band_dice', np.minimum):.2f}."
         + " These masks guided the alignment, so that is no evidence of accuracy." * guided,
         "Residual": f"Aligned frames correlate with the reference at {worst('correlation', np.minimum):.2f} or more.",
+        "Contrast": f"It is {worst('contrast', np.minimum):.0%} to {worst('contrast', np.maximum):.0%} of the reference's.",
     }
     for gate, detail in details.items():
         failing = [str(frame) for frame, failed in enumerate(held.failures) if gate in failed]
@@ -128,5 +136,10 @@ def _check(held: BreathHold, guided: bool, report: Report) -> None:
             ", turned upside down" * (fit.correlation < 0),
             " The images gave the signal instead." * (not fit.agrees),
         )
-        detail = f"Read {fit.offset:+.2f} s later{turned}, it correlates with the images at {abs(fit.correlation):.2f}."
-        report.check("Trace fits the images", fit.agrees, detail + ignored)
+        subject = "It" if learned else f"Read {fit.offset:+.2f} s later{turned}, it"
+        detail = f"{subject} correlates with the images at {abs(fit.correlation):.2f}."
+        report.check(
+            "Learned signal fits the images" if learned else "Trace fits the images",
+            fit.agrees,
+            detail + ignored,
+        )

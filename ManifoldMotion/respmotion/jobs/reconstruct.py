@@ -40,6 +40,12 @@ def _check(result: Reconstruction, report: Report) -> None:
     report.add(intrinsic_dimension=mean_intrinsic_dimension(result.scan), **measures, **result.findings)
     detail = f"The scantiest position has {fewest}; it takes {_ENOUGH_SAMPLES} to cover a breath."
     report.check("Enough samples", fewest >= _ENOUGH_SAMPLES, detail)
+    if (changed := result.findings["changed_at_frame"]) is not None:
+        report.check(
+            "Steady scan",
+            False,
+            f"The picture changes for good around frame {changed}; the patient may have moved.",
+        )
     if (both := measures["diaphragm_correlation"]) is None:
         report.check("Left and right diaphragm", None, "The slices do not show both sides moving.")
     else:

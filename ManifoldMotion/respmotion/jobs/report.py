@@ -16,8 +16,11 @@ FORMAT_VERSION = 1
 
 
 class Report:
-    def __init__(self, job: str, settings: Settings, folder: Path, pictures: bool) -> None:
+    def __init__(self, job: str, settings: Settings, folder: Path, pictures: bool, output: Path) -> None:
         self.folder = folder
+        self.unfinished = output.resolve().with_name(
+            f"{output.resolve().name}.unfinished"
+        )  # for a job that resumes
         self.pictures = pictures and find_spec("matplotlib") is not None
         self._started = time.perf_counter()
         self.content: dict[str, Any] = {

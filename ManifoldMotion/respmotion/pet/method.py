@@ -2,9 +2,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from respmotion.breathhold.motion import Alignment
+from respmotion.breathhold.motion import rough_fields
 from respmotion.breathhold.organs import moving_organs
-from respmotion.breathhold.survey import Survey
 from respmotion.errors import InputError
 from respmotion.parallel import stream
 from respmotion.registration.masks import signed_distance
@@ -75,12 +74,10 @@ def _fields(motion: VolumeSeries, reference: str) -> tuple[list[DisplacementFiel
         return Volume(small.voxels[0], small.grid)
 
     series = VolumeSeries(len(motion), shrunk).kept(1e9)
-    survey = Survey.of(series)
-    if not survey.ordinary.all():
-        raise InputError(f"frame {survey.ordinary.argmin()} of the motion series is unlike all the others")
-    number = survey.reference(reference, survey.signal, survey.ordinary)
-    alignment = Alignment(series, number, survey.ordinary, None)
-    rough = alignment.roughly(survey.signal)
+    alignment, rough = rough_fields(series, reference)
+    if not alignment.ordinary.all():
+        raise InputError(f"frame {alignment.ordinary.argmin()} of the motion series is unlike all the others")
+    number = alignment.reference
     organs = moving_organs(series[number], rough, series[number].grid)
     return alignment.finely(rough, organs, signed_distance(organs, organs.grid)), number
 

@@ -12,6 +12,7 @@ from respmotion.registration.flow import from_exhale_to_inhale
 from respmotion.settings.reconstruct import AlignSettings
 from respmotion.states.depth import slice_depths
 from respmotion.states.features import binned
+from respmotion.states.screening import screen
 from respmotion.values import SliceScan
 
 _FEWEST_SAMPLES = 4  # at one position, where the others have more
@@ -31,12 +32,28 @@ def reconstruct(scan: SliceScan, settings: AlignSettings | None = None) -> Recon
     navigator = None if navigator is None else navigator[: len(scan)]
     images = each(binned, scan.positions)
     depths, weights = slice_depths(scan, images)
+    changed = screen(scan, images, depths, weights)
     if settings.method == "joint":
-        return reconstruct_jointly(scan, depths, weights, navigator, settings.acquired_only)
+        return _doubting(
+            reconstruct_jointly(scan, depths, weights, navigator, settings.acquired_only), changed
+        )
     tables, embeddings = match_slices(Datasets(scan, images, depths, navigator), settings)
     chosen = scan.in_frame_order(tables)
     signal = weights @ np.array([depth[samples] for depth, samples in zip(depths, chosen.T)])
-    return Reconstruction(scan, settings.method, chosen, from_exhale_to_inhale(signal), tuple(embeddings))
+    return _doubting(
+        Reconstruction(scan, settings.method, chosen, from_exhale_to_inhale(signal), tuple(embeddings)),
+        changed,
+    )
+
+
+def _doubting(result: Reconstruction, changed: int | None) -> Reconstruction:
+    """The frames on the shorter side of a lasting change get a low confidence, which keeps them out of the bins."""
+    confidence = result.confidence
+    if changed is not None and confidence is not None:
+        confidence = (
+            np.where((np.arange(len(result)) < changed) == (changed < len(result) / 2), 0.4, 1) * confidence
+        )
+    return replace(result, confidence=confidence, findings=result.findings | {"changed_at_frame": changed})
 
 
 def _sortable(scan: SliceScan) -> SliceScan:

@@ -152,7 +152,7 @@ def _by_navigator(data: Datasets, _: Recipe) -> Matched:
     return nearest_in_one_space(points), [data.embedding(range(len(data)), points)]
 
 
-# The thesis gives mu for sam, sga-sim and sga-reg. The others are from Testing/benchmarks/coupling.py.
+# The thesis gives mu for sam, sga-sim and sga-reg. The others are from a sweep on the simulator.
 RECIPES = {
     "sam": Recipe(
         _all_at_once, kernel=by_descriptors, mu=1e-5, sigma=0.15, dimensions=4, neighbour_share=0.3

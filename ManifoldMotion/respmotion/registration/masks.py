@@ -23,3 +23,7 @@ def signed_distance(mask: Volume, grid: Grid) -> Volume:
     distance = sitk.GetArrayFromImage(sitk.SignedMaurerDistanceMap(image, False, False, True))
     # ITK measures from the centres of the outermost voxels inside.
     return Volume(distance - np.float32(grid.spacing[grid.axes].min() / 2), grid)
+
+
+def dice(a: np.ndarray, b: np.ndarray) -> float:
+    return float(2 * np.logical_and(a, b).sum() / max(np.count_nonzero(a) + np.count_nonzero(b), 1))

@@ -73,6 +73,25 @@ class BreathholdSettings(VolumeOutput, FusionSettings, SeriesChoice):
         "Breathing trace",
         "CSV, Varian .vxp, Siemens .resp or BIDS physio. Without it, the images give the signal.",
     )
+    model: Path | None = setting(
+        None,
+        "Organ network",
+        "Outlines each frame: what train wrote, or a MONAI bundle or checkpoint. Needs torch.",
+        advanced=True,
+    )
+    surrogate: str = setting(
+        "measured",
+        "Breathing signal",
+        "measured: the trace, or the organs' motion. learned: a network that aligns images and trace. Needs torch.",
+        choices=("measured", "learned"),
+        advanced=True,
+    )
+    surrogate_model: Path | None = setting(
+        None,
+        "Learned signal",
+        "The surrogate.npz of an earlier series, to apply and not train.",
+        advanced=True,
+    )
     frame_interval: float | None = setting(
         None,
         "Frame interval",
@@ -91,3 +110,18 @@ class BreathholdSettings(VolumeOutput, FusionSettings, SeriesChoice):
         "Write fields on their own coarse grid: the same motion, far smaller.",
         advanced=True,
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.mask and self.model:
+            raise InputError("--mask and --model both give the organs; use one")
+        if self.trace and self.surrogate_model:
+            raise InputError("--trace and --surrogate-model both give the signal; use one")
+
+    @property
+    def needs_torch(self) -> bool:
+        return bool(self.model or self.learns)
+
+    @property
+    def learns(self) -> bool:
+        return bool(self.surrogate_model or self.surrogate == "learned")

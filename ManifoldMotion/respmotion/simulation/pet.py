@@ -9,7 +9,7 @@ from respmotion.values import Grid, Volume, VolumeSeries, separable
 
 _LESION_SUV = 7.0
 _BLUR_MM = 2.1  # a resolution of 5 mm
-_COUNTS_A_ML = 250.0  # at an SUV of one, in all gates together
+_COUNTS_A_ML = 1500.0  # at an SUV of one, in all gates together
 # The phantom's MR values, and that tissue's uptake: air, lung, muscle, liver, fat, blood.
 _UPTAKE = (0, 10, 80, 300, 340, 400, 500, 820, 900), (0, 0.4, 0.4, 0.8, 2.2, 2.2, 1.5, 0.4, 1.6)
 

@@ -52,6 +52,28 @@ def simulate_series(
     return SimulatedSeries(subject, VolumeSeries.of(frames, grid, times), states, belt)
 
 
+def spoilt_traces(simulated: SimulatedSeries, seed: int) -> dict[str, Trace | None]:
+    """The belt as the paper degrades it. Dropouts last two seconds each, and spare the ends."""
+    belt, rng = simulated.belt, np.random.default_rng([seed, 7])
+    assert belt and belt.times is not None
+    times, values, spans = belt.times, belt.values, (belt.times - belt.times[0]) // 2
+    knots = np.arange(times[0], times[-1] + 1, _VOLUME_SECONDS)
+    late = np.interp(times, knots, rng.uniform(-0.2, 0.2, len(knots)))
+
+    def dropped(share: float) -> Trace:
+        lost = rng.permutation(np.arange(1, spans[-1] - 1))[: round(share * spans[-1])]
+        return Trace(values[~np.isin(spans, lost)], times[~np.isin(spans, lost)])
+
+    return {
+        "clean": belt,
+        "200 ms jitter": Trace(np.interp(times + late, times, values), times),
+        "30% noise": Trace(values + 0.3 * values.std() * rng.normal(size=len(values)), times),
+        "20% dropouts": dropped(0.2),
+        "60% dropouts": dropped(0.6),
+        "no trace": None,
+    }
+
+
 def whole_body(subject: Subject, spacing: np.ndarray) -> Grid:
     body = subject.anatomy.grid
     shape = ((abs(body.steps).T @ body.shape)[::-1] / spacing).round()

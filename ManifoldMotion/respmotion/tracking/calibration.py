@@ -14,6 +14,7 @@ from respmotion.states.alignment import align
 from respmotion.states.depth import slice_depths
 from respmotion.states.features import binned
 from respmotion.states.measuring import Measured, measure, spread_out
+from respmotion.states.screening import screen
 from respmotion.tracking.aamm import AutoadaptiveModel
 from respmotion.tracking.base import Tracker, position_among
 from respmotion.tracking.forecast import History
@@ -40,7 +41,9 @@ def calibrate(
             f"and each needs {FEWEST_SAMPLES}"
         )
     held = None if exhale is None else _matching(scan, exhale)
-    depths, evidence = slice_depths(scan, each(binned, scan.positions))
+    images = each(binned, scan.positions)
+    depths, evidence = slice_depths(scan, images)
+    screen(scan, images, depths, evidence)
     if settings.method == "aamm":
         held = held or [position.images[depth.argmin()] for position, depth in zip(scan.positions, depths)]
         return AutoadaptiveModel.of(
