@@ -1,6 +1,7 @@
 import os
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command does, before numpy loads
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # for torch, since tests run side by side
 
 import pytest
 

@@ -16,20 +16,21 @@ def test_statistics_match_their_closed_forms():
 
 
 def test_a_stopped_evaluation_goes_on_where_it_was(tmp_path, monkeypatch):
-    seeds, real = [], thesis.sagittal
+    seeds = []
 
     def stopping(seed, quick):
         seeds.append(seed)
         if len(seeds) == 2:
             raise KeyboardInterrupt
-        return real(seed, quick)
+        return [("Table", "row", "Seed", seed)]
 
     monkeypatch.setattr(thesis, "sagittal", stopping)
     with pytest.raises(KeyboardInterrupt):
-        respmotion.run("evaluate", output=tmp_path / "out", quick=True, only="sagittal")
+        respmotion.run("evaluate", output=tmp_path / "out", only="sagittal")
     assert not (tmp_path / "out").exists()
-    respmotion.run("evaluate", output=tmp_path / "out", quick=True, only="sagittal")
-    assert seeds == [1234, 1235, 1235]
+    respmotion.run("evaluate", output=tmp_path / "out", only="sagittal")
+    assert seeds == [1234, 1235, 1235, 1236]
+    assert "Table,row,Seed,3,1235," in (tmp_path / "out/statistics.csv").read_text()
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
 
 

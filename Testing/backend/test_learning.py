@@ -20,7 +20,6 @@ from respmotion.values import Grid, Volume
 
 @pytest.fixture(scope="module")
 def made(subject):
-    torch.set_num_threads(1)  # tests run side by side
     grid = Grid.axial((24,) * 3, 5, subject.anatomy.dome - [45, 60, 65])
     return simulate_series(SimulateSettings(kind="volumes", volumes=20, noise=0.05), subject, grid)
 

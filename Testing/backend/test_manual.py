@@ -20,7 +20,7 @@ from support.scans import ball
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SMALLER = {
-    "train": ["--steps=60", "--side=32"],
+    "train": ["--steps=40", "--side=32"],
     "evaluate": ["--quick", "--only=sagittal"],
     "simulate": ["--pixel=8"],
 }

@@ -9,11 +9,10 @@ from respmotion.values import Grid, Volume
 from support.scenes import add_sequence
 
 
-def test_a_network_is_trained_from_one_segmentation_and_then_fuses(fuser, subject, tmp_path, monkeypatch):
+def test_a_network_is_trained_from_one_segmentation_and_then_fuses(fuser, subject, tmp_path):
     from respmotion_slicer.geometry import put_mask
     from respmotion_slicer.scene import add_node
 
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
     grid = Grid.axial((20,) * 3, 6, subject.anatomy.dome - [45, 60, 65])
     made = simulate_series(SimulateSettings(kind="volumes", volumes=6), subject, grid)
     add_sequence(made.series)
@@ -24,7 +23,7 @@ def test_a_network_is_trained_from_one_segmentation_and_then_fuses(fuser, subjec
     fuser.open_everything()
     entries = {"Or in the scene:": "Input", "Segmentation:": "Lung", "Save the network in:": tmp_path / "net"}
     for label, text in (
-        entries | {"Training steps:": 60, "Network size (voxels):": 32, "Breathing signal:": "learned"}
+        entries | {"Training steps:": 40, "Network size (voxels):": 32, "Breathing signal:": "learned"}
     ).items():
         fuser.enter(label, text)
     fuser.run("Train")

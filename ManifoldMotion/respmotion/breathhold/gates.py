@@ -43,7 +43,7 @@ class Inspector:
         self.distance = distance
         depth = resampled(distance, self.grid).voxels
         self.organs, self.band = (
-            depth <= max(depth.min(), 0),
+            depth <= max(depth.min(), self.mm),  # with their edge, since a lung has little else to show
             abs(depth) <= max(self.half_band, abs(depth).min()),
         )
         self.points = self.grid.points()
@@ -79,7 +79,9 @@ class Inspector:
             band_dice=dice(band, own),
             correlation=float(covariance / (wanted.std() * found.std() or np.inf)),
             residual=float(np.sqrt(np.mean((found - wanted) ** 2)) / (wanted.std() or 1)),
-            contrast=float(found.std() / (wanted.std() or 1)),
+            contrast=float(
+                voxels[seen | inside].std() / (self.reference.voxels[0][seen | inside].std() or 1)
+            ),
         )
 
 

@@ -11,6 +11,7 @@ from respmotion.values import Trace
 _STEP_S = 0.04
 _EMA_S = 0.15
 _SAVGOL_S = 1.0
+_DROPOUT_S = 0.5
 _LAG_S = 1.0  # between a belt and the diaphragm
 AGREEMENT = 0.8
 _AGREEMENT_AFTER_SEARCH = 0.97  # among many offsets, a lesser fit is found by chance
@@ -37,12 +38,14 @@ def smoothed(trace: Trace, method: str) -> Trace:
     times = np.linspace(trace.times[0], trace.times[-1], round(np.ptp(trace.times) / step) + 1)
     values, decay = np.interp(times, trace.times, trace.values), np.exp(-step / _EMA_S)
     if method == "savgol":
-        return Trace(
-            savgol_filter(values, max(round(_SAVGOL_S / step) | 1, 5), 3, mode="nearest"),
-            times,
-            trace.on_clock,
-        )
-    return Trace(filtfilt([1 - decay], [1, -decay], values, padlen=0), times, trace.on_clock)
+        values = savgol_filter(values, max(round(_SAVGOL_S / step) | 1, 5), 3, mode="nearest")
+    else:
+        values = filtfilt([1 - decay], [1, -decay], values, padlen=0)
+    # A dropout stays one.
+    after = np.searchsorted(trace.times, times).clip(1, len(trace.times) - 1)
+    kept = trace.times[after] - trace.times[after - 1] < _DROPOUT_S
+    kept[[0, -1]] = True
+    return Trace(values[kept], times[kept], trace.on_clock)
 
 
 def fit_trace(

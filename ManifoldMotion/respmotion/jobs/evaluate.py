@@ -33,7 +33,7 @@ def run(settings: EvaluateSettings, report: Report) -> None:
             names.remove(name)
     if "fusion" in names and "SyN" not in baselines():
         report.check("SyN", None, "It needs antspyx.")
-    cells = [(name, n) for name in names for n in range(min(_SUBJECTS[name], 2 if settings.quick else 5))]
+    cells = [(name, n) for name in names for n in range(1 if settings.quick else _SUBJECTS[name])]
     figures: list[Figure] = []
     kept = []
     report.unfinished.mkdir(parents=True, exist_ok=True)

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from respmotion.errors import InputError
 
-PACKAGES = ("torch", "monai", "einops")
+PACKAGES = ("torch", "monai", "einops", "nibabel")
 
 
 def installed() -> bool:

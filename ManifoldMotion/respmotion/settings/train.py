@@ -33,7 +33,7 @@ class TrainSettings(SeriesChoice):
 @dataclass(frozen=True, kw_only=True)
 class EvaluateSettings(Settings):
     quick: bool = setting(
-        False, "Quick", "Two tiny subjects: it shows that the experiments run, and little more."
+        False, "Quick", "One tiny subject: it shows that the experiments run, and little more."
     )
     only: str = setting(
         "all",
