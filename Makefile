@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The three environments are built side by side.
+MAKEFLAGS += -j3
 
 .PHONY: demo test lint bench extension screenshots
 

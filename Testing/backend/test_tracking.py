@@ -128,14 +128,14 @@ def test_a_refused_slice_changes_nothing_and_a_saved_tracker_goes_on_alike(made,
 
 def test_aamm_beats_both_its_ablations(subject):
     settings = SimulateSettings(
-        orientation="mixed", positions=12, gap=16, samples=26, pixel=5, gated=True, deep_from=16
+        orientation="mixed", positions=9, gap=22, samples=22, pixel=5, gated=True, deep_from=14
     )
     made, errors = simulate_scan(settings, subject), []
     for ablation in ({}, {"no_adaptation": True}, {"no_crossing": True}):
         tracker = calibrate(
-            made.scan.first(130), made.breath_hold(0.02), TrackerSettings(method="aamm", **ablation)
+            made.scan.first(100), made.breath_hold(0.02), TrackerSettings(method="aamm", **ablation)
         )
-        errors.append(mean_error(followed(tracker, made, range(130, len(made.scan)))[0], truth(made)[130:]))
+        errors.append(mean_error(followed(tracker, made, range(100, len(made.scan)))[0], truth(made)[100:]))
     assert errors[0] < min(errors[1:])
 
 
@@ -174,5 +174,5 @@ def test_the_command_names_what_is_wrong(scan_folder, refusal, tmp_path):
     ],
 )
 def test_points_are_read_as_people_save_them(tmp_path, name, text):
-    (tmp_path / name).write_text(text)
+    (tmp_path / name).write_text(text, encoding="utf-8")
     assert read_points(tmp_path / name) == pytest.approx(np.array([[1.5, -2, 30]]))

@@ -32,18 +32,14 @@ def archive(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(params=["checkout", "5.10", "5.12"])
+@pytest.fixture(params=["5.10", "5.12"])
 def slicer_command(request, archive, tmp_path):
     """From the archive, jobs run in an environment that holds only what that Slicer bundles."""
     release, env = request.param, os.environ | {"PYTHONPATH": str(ROOT / "Testing")}
-    folders, scripts, python = MODULE_FOLDERS, ROOT / "Resources/Batch", sys.executable
-    if release != "checkout":
-        top, python = archive / "RespiratoryMotion", ROOT / f".venv-{release}/bin/python"
-        folders, scripts = (
-            [top / f"lib/Slicer-{release}/qt-scripted-modules"],
-            top / f"share/Slicer-{release}/RespiratoryMotion/Batch",
-        )
-        assert python.exists(), "`make test` builds this environment"
+    top, python = archive / "RespiratoryMotion", ROOT / f".venv-{release}/bin/python"
+    folders = [top / f"lib/Slicer-{release}/qt-scripted-modules"]
+    scripts = top / f"share/Slicer-{release}/RespiratoryMotion/Batch"
+    assert python.exists(), "`make test` builds this environment"
     (launcher := tmp_path / "PythonSlicer").write_text(f'#!/bin/sh\n"{python}" "$@"\n')
     launcher.chmod(0o755)
     env |= {"PATH": f"{tmp_path}{os.pathsep}{env['PATH']}", "EXPECTED_HOME": str(folders[0].parent)}

@@ -68,7 +68,7 @@ def test_three_clicks_show_the_fusion_beside_its_frame(app, tmp_path):
     assert [layer.GetBackgroundVolumeID() for layer in layers] == [reference.GetID(), fused.GetID()]
     fused.GetDisplayNode().SetWindowLevel(321, 123)
     assert (reference.GetDisplayNode().GetWindow(), reference.GetDisplayNode().GetLevel()) == (321, 123)
-    assert [checks.GetCellText(row, 1) for row in range(checks.GetNumberOfRows())] == ["Passed"] * 4
+    assert [checks.GetCellText(row, 1) for row in range(checks.GetNumberOfRows())] == ["Passed"] * 5
     assert (
         slicer.mrmlScene.GetSingletonNode("RespiratoryMotionTable", "vtkMRMLTableViewNode").GetTableNode()
         is checks

@@ -125,7 +125,9 @@ def _check(held: BreathHold, guided: bool, learned: bool, report: Report) -> Non
         "Boundary agreement": f"Organ boundaries overlap by a Dice of at least {worst('band_dice', np.minimum):.2f}."
         + " These masks guided the alignment, so that is no evidence of accuracy." * guided,
         "Residual": f"Aligned frames correlate with the reference at {worst('correlation', np.minimum):.2f} or more.",
-        "Contrast": f"It is {worst('contrast', np.minimum):.0%} to {worst('contrast', np.maximum):.0%} of the reference's.",
+        "Contrast": "It is {:.0%} to {:.0%} of the reference's.".format(
+            *(worst("contrast", end) for end in (np.minimum, np.maximum))
+        ),
     }
     for gate, detail in details.items():
         failing = [str(frame) for frame, failed in enumerate(held.failures) if gate in failed]

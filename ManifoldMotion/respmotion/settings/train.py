@@ -12,7 +12,7 @@ class TrainSettings(SeriesChoice):
     )
     mask_frame: int | None = setting(
         None,
-        "Frame of the mask",
+        "Mask drawn on frame",
         "Default: the frame that a single mask fits best.",
         limits=(0, 1e6),
         advanced=True,
