@@ -101,7 +101,7 @@ def test_a_sequence_with_a_segmentation_and_a_trace_is_fused_and_its_fields_hold
     fuser.run("Fuse")
     fused = fuser.logic.state.reference("Result")
     assert np.mean(read_volume(tmp_path / "out/organs.nrrd").voxels != ball) < 0.005
-    assert [fused.GetNodeReference("Checks").GetCellText(4, n) for n in (0, 1)] == [
+    assert [fused.GetNodeReference("Checks").GetCellText(5, n) for n in (0, 1)] == [
         "Does the trace fit the images?",
         "Passed",
     ]

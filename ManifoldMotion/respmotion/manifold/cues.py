@@ -5,6 +5,7 @@ from scipy import sparse
 
 from respmotion.manifold.maps import Costs, Features
 from respmotion.manifold.rhythm import Rhythm
+from respmotion.parallel import each
 
 _BEFORE, _AROUND = np.arange(-6, 0), np.array([-4, -3, -2, -1, 1, 2, 3, 4])
 _LEAST_NOISE = 0.003
@@ -34,8 +35,11 @@ class TimeCue:
             Rhythm.of(self.times, np.interp(self.times, self.times[sound], s[sound])) for s in states.T
         ]
         self.expected, self.doubt = np.empty((2, *states.shape))
-        for k, rhythm in enumerate(self._rhythms):
-            others, weights, self.doubt[:, k] = rhythm.predictors(self.times, self.noise(k), _AROUND)
+        predictors = each(
+            lambda k: self._rhythms[k].predictors(self.times, self.noise(k), _AROUND), range(states.shape[1])
+        )
+        for k, (others, weights, doubt) in enumerate(predictors):
+            self.doubt[:, k] = doubt
             self.expected[:, k] = (weights * states[others, k]).sum(1)
             surplus = ((states[:, k] - self.expected[:, k]) ** 2 - self.doubt[:, k]) * sound
             found = (np.bincount(features.dataset_of, surplus) / features.counts).clip(0)
@@ -65,8 +69,8 @@ class TimeCue:
         return (misses.T @ misses).toarray()
 
     def add_to(self, costs: Costs) -> None:
-        for k in range(len(self._rhythms)):
-            costs.matrix[:, k, :, :, k] += self.surprise(k).reshape(costs.matrix[:, k, :, :, k].shape)
+        for k, surprise in enumerate(each(self.surprise, range(len(self._rhythms)))):
+            costs.matrix[:, k, :, :, k] += surprise.reshape(costs.matrix[:, k, :, :, k].shape)
         costs.counts += np.bincount(self.features.dataset_of, self.switches)
 
 
