@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 from ManifoldMotionLib.application_logic import ApplicationLogic
 from ManifoldMotionLib.watcher import watcher
 from respmotion.errors import InputError
-from respmotion.jobs.report import in_words
 from respmotion.settings.base import Settings
 from respmotion.settings.reconstruct import (
     BinSettings,
@@ -61,6 +60,7 @@ class ReconstructionLogic(ApplicationLogic):
     ) -> "Task[Scrubber]":
         """Adds the result to the scene, beside any earlier ones."""
         from ManifoldMotionLib.result_nodes import add_result
+        from respmotion.jobs.report import in_words
 
         source = self.source_or_chosen(source)
         # Frames are rebuilt on demand, so the command need not write any but one.

@@ -3,7 +3,6 @@ from pathlib import Path
 from typing import Any
 
 from respmotion.errors import InputError
-from respmotion.jobs.report import in_words
 from respmotion.settings.base import Settings
 from respmotion.settings.breathhold import BreathholdSettings
 from respmotion.settings.simulate import SimulateSettings
@@ -29,6 +28,7 @@ class FusionLogic(JobLogic):
 
         Without a source, everything comes from the parameter node. `mask` is a segmentation or label map.
         """
+        from respmotion.jobs.report import in_words
         from respmotion_slicer.sources import staged_mask
         from VirtualBreathHoldLib.result_nodes import add_result
 

@@ -9,6 +9,7 @@ from respmotion.errors import InputError
 from respmotion.parallel import each
 from respmotion.registration.pyramid import voxel_size
 from respmotion.registration.rigid import Masked, moved
+from respmotion.states.measuring import thinned
 from respmotion.values import Grid, VolumeSeries, separable
 from respmotion.values.sampling import LinearSampler
 
@@ -17,6 +18,7 @@ _SHADOW, _DARK = 0.65, 0.35  # of the brightness around, and of the usual one
 _WIDEST_SHADOW_MM = 32.0
 _POINTS = 2500
 _STEPS = 4
+_AT_ONCE = 50
 _STRAY = 3.0
 _LEAST_HOLD = 8  # frames
 
@@ -114,24 +116,35 @@ def shifts_from(
 
     `matrix` leads from `known` to `frames`. Only voxels of `known` that are `within` have a say.
     """
-    shifts, size = np.zeros((len(frames.voxels), 3)), voxel_size(known.grid)
+    count, size = len(frames.voxels), voxel_size(known.grid)
     widest = min(14, (known.grid.spacing * known.grid.shape).max() / 12)
-    for mm in (widest, np.sqrt(widest * size), size):
-        ours, theirs = known.contrast(mm), frames.contrast(mm)
-        grid, template = ours.grid, ours.voxels[frame]
-        allowed = separable.apply(separable.between(known.grid, grid), known.mask & within) > 0.9
-        spread = ours.voxels.var(0) * ours.mask * allowed
-        chosen = spread > max(np.sort(spread, None)[-min(_POINTS, spread.size // 4)], 0)
-        slopes = np.array(
-            [np.gradient(template, grid.spacing[axis], axis=axis)[chosen] for axis in grid.axes]
-        )
-        solver = np.linalg.pinv(slopes) @ grid.directions[grid.axes]
-        rest = theirs.grid.to_indices(moved(matrix, grid.points()[chosen])).T[:, None].astype(np.float32)
-        sampler, per_mm = (
-            LinearSampler(theirs.voxels, batched=True),
-            matrix[:3, :3].T @ np.linalg.inv(theirs.grid.steps),
-        )
-        for _ in range(_STEPS):
-            found = sampler(rest + (shifts @ per_mm).T[..., None].astype(np.float32))
-            shifts += ((template[chosen] - found) @ solver).clip(-mm, mm)
-    return shifts
+    some = replace(known, voxels=known.voxels[[frame, *thinned(np.arange(len(known.voxels)), 100)]])
+    probes = [(mm, *_probe(some, mm, within)) for mm in (widest, np.sqrt(widest * size), size)]
+
+    def follow(start: int) -> np.ndarray:
+        part = replace(frames, voxels=frames.voxels[start : start + _AT_ONCE])
+        shifts = np.zeros((len(part.voxels), 3))
+        for mm, points, template, solver in probes:
+            theirs = part.contrast(mm)
+            rest = theirs.grid.to_indices(moved(matrix, points)).T[:, None].astype(np.float32)
+            sampler, per_mm = (
+                LinearSampler(theirs.voxels, batched=True),
+                matrix[:3, :3].T @ np.linalg.inv(theirs.grid.steps),
+            )
+            for _ in range(_STEPS):
+                found = sampler(rest + (shifts @ per_mm).T[..., None].astype(np.float32))
+                shifts += ((template - found) @ solver).clip(-mm, mm)
+        return shifts
+
+    return np.vstack(each(follow, range(0, count, _AT_ONCE)))
+
+
+def _probe(some: Masked, mm: float, within: np.ndarray | bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The points that change most, the first frame's values there, and what turns a difference into a shift."""
+    ours = some.contrast(mm)
+    grid, template = ours.grid, ours.voxels[0]
+    allowed = separable.apply(separable.between(some.grid, grid), some.mask & within) > 0.9
+    spread = ours.voxels.var(0) * ours.mask * allowed
+    chosen = spread > max(np.sort(spread, None)[-min(_POINTS, spread.size // 4)], 0)
+    slopes = np.array([np.gradient(template, grid.spacing[axis], axis=axis)[chosen] for axis in grid.axes])
+    return grid.points()[chosen], template[chosen], np.linalg.pinv(slopes) @ grid.directions[grid.axes]
