@@ -17,6 +17,8 @@ from respmotion_slicer.logic import Report
 from respmotion_slicer.scene import Node, add_in_new_folder, add_node, set_window
 from respmotion_slicer.timeline import add_timeline
 
+_TARGET = "RespiratoryMotion.Target"
+
 
 class Replay(Mover):
     def __init__(self, transform: Node) -> None:
@@ -44,9 +46,6 @@ class Replay(Mover):
             through = [float(mm) for mm in self.transform.GetAttribute(_TARGET).split()]
             views.show([newest, estimate], across[::-1], through, [self.chart, None])
             self.go_to(self.frame)
-
-
-_TARGET = "RespiratoryMotion.Target"
 
 
 def add_replay(folder: Path, report: Report, mask: Path | None) -> Replay:

@@ -37,7 +37,7 @@ class Blender:
         self, views: Sequence[View], matrices: Sequence[np.ndarray], means: Sequence[np.ndarray]
     ) -> None:
         self.grid, self._dtype = covering(views, matrices), views[0].series[0].voxels.dtype
-        self._views, self._places, self._inside = views, [], []
+        self._places, self._inside = [], []
         feathers, brightness = [], []
         for places, inside, feather, local in each(
             lambda n: self._placed(views[n], matrices[n], means[n]), range(len(views))
@@ -46,21 +46,21 @@ class Blender:
             self._inside.append(inside)
             feathers.append(feather)
             brightness.append(local)
-        self._gains = [1.0]
+        gains = [1.0]
         level = self._spread(0, brightness[0])
         for n in range(1, len(views)):
             both = (level[self._inside[n]] > 0) & (brightness[n] > 0)
-            self._gains.append(
+            gains.append(
                 float(np.median(level[self._inside[n]][both] / brightness[n][both])) if both.any() else 1
             )
-            level = np.maximum(level, self._spread(n, self._gains[n] * brightness[n]))
+            level = np.maximum(level, self._spread(n, gains[n] * brightness[n]))
         self._weights = [
             feather
             * (np.exp(-(((1 - gain * local / (level[inside] + 1e-20)).clip(0, 1) / _DARKER) ** 2)) + 1e-3)
-            for feather, gain, local, inside in zip(feathers, self._gains, brightness, self._inside)
+            for feather, gain, local, inside in zip(feathers, gains, brightness, self._inside)
         ]
         total = sum(self._spread(n, weights) for n, weights in enumerate(self._weights))
-        for weights, gain, inside in zip(self._weights, self._gains, self._inside):
+        for weights, gain, inside in zip(self._weights, gains, self._inside):
             weights *= gain / np.asarray(total)[inside]
 
     def _placed(self, view: View, matrix: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -99,9 +99,7 @@ class ModeReader:
         return scores, misses - down * (step @ self._down) - across * (step @ self._across)
 
 
-def averaged(
-    motion: SliceMotion, images: np.ndarray, scores: np.ndarray, sharpen: bool = True
-) -> SliceMotion:
+def averaged(motion: SliceMotion, images: np.ndarray, scores: np.ndarray) -> SliceMotion:
     """With the mean of these images, each with its motion undone, as the template."""
     fields, nodes, plane = motion.fields(scores), motion.nodes, motion.plane
     samplers, back = [LinearSampler(fields[:, axis], batched=True) for axis in (0, 1)], -fields
@@ -119,8 +117,4 @@ def averaged(
 
     motion = replace(motion, template=undone(images))
     # A second round restores the detail that interpolation cost the first.
-    return (
-        replace(motion, template=motion.template + undone(images - motion.images(scores)))
-        if sharpen
-        else motion
-    )
+    return replace(motion, template=motion.template + undone(images - motion.images(scores)))
