@@ -11,7 +11,7 @@ from respmotion.cli.console import interruptible, shown_progress
 from respmotion.cli.options import parser, settings_from
 from respmotion.errors import InputError, one_line
 from respmotion.jobs import JOBS
-from respmotion.jobs.report import in_words
+from respmotion.jobs.report import in_words, reliable
 from respmotion.settings.reconstruct import ScanSettings
 
 
@@ -22,7 +22,7 @@ def main(words: Sequence[str] | None = None) -> int:
     try:
         arguments = parser().parse_args(words)
         with interruptible(arguments.while_exists), shown_progress(arguments.progress):
-            text = _info(arguments) if arguments.job == "info" else _job(arguments)
+            text, code = (_info(arguments), 0) if arguments.job == "info" else _job(arguments)
         print(text)
     except InputError as error:
         return _failed(2, error)
@@ -40,7 +40,7 @@ def main(words: Sequence[str] | None = None) -> int:
         return _failed(
             1, f"a fault of ours ({type(error).__name__}: {error}); RESPMOTION_TRACEBACK=1 shows where"
         )
-    return 0
+    return code
 
 
 def _failed(code: int, cause: object) -> int:
@@ -56,11 +56,11 @@ def _info(arguments: argparse.Namespace) -> str:
     return json.dumps(described, indent=1) if arguments.json else "\n".join(in_lines(described))
 
 
-def _job(arguments: argparse.Namespace) -> str:
+def _job(arguments: argparse.Namespace) -> tuple[str, int]:
     job = JOBS[arguments.job]
     inputs = [path for name, _ in job.inputs for path in getattr(arguments, name)]
     settings = settings_from(job.settings, arguments)
     report: dict[str, Any] = job.run(
         inputs, arguments.output, settings, arguments.overwrite, not arguments.no_pictures
     )
-    return f"{in_words(report)}\nDone in {report['timings']['total']:.1f} s."
+    return f"{in_words(report)}\nDone in {report['timings']['total']:.1f} s.", 0 if reliable(report) else 3

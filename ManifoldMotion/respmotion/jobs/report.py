@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from respmotion.errors import InputError
 from respmotion.jobs.output import REPORT, files_in
 from respmotion.settings.base import Settings
 from respmotion.version import VERSION
@@ -41,9 +42,24 @@ class Report:
         """For the user, when the job ends."""
         self.content["summary"] += sentences
 
-    def check(self, name: str, passed: bool | None, detail: str) -> None:
+    def check(self, name: str, passed: bool | None, detail: str, essential: bool = True) -> None:
+        """A check is not `essential` if the job leaves out whatever fails it, so that the result still stands."""
         outcome = "not measured" if passed is None else "passed" if passed else "failed"
-        self.content["checks"].append({"check": name, "outcome": outcome, "detail": detail})
+        self.content["checks"].append(
+            {"check": name, "outcome": outcome, "detail": detail, "essential": essential}
+        )
+
+    def inherit(self, folder: Path) -> None:
+        """What is made from the result in `folder` is no more reliable than that result."""
+        if not (folder / REPORT).is_file():
+            self.check("Input's checks", None, f"The input has no {REPORT}.")
+            return
+        try:
+            failed = _essential_failures(json.loads((folder / REPORT).read_bytes()))
+            for check in failed:
+                self.check(check["check"], False, f"In the input: {check['detail']}")
+        except (ValueError, LookupError, TypeError):
+            raise InputError(f"{folder}: its {REPORT} is damaged, so its checks are unknown") from None
 
     @contextmanager
     def timed(self, stage: str) -> Iterator[None]:
@@ -53,13 +69,27 @@ class Report:
 
     def write(self) -> dict[str, Any]:
         self.content["timings"]["total"] = round(time.perf_counter() - self._started, 3)
+        self.content["reliable"] = reliable(self.content)
         self.content["files"] = files_in(self.folder)
         (self.folder / REPORT).write_text(json.dumps(self.content, indent=1, allow_nan=False))
         return self.content
 
 
+def _essential_failures(content: dict[str, Any]) -> list[dict[str, Any]]:
+    # Reports of release 0.1.0 do not mark their checks.
+    return [c for c in content["checks"] if c["outcome"] == "failed" and c.get("essential", True)]
+
+
+def reliable(content: dict[str, Any]) -> bool:
+    """Whether every check that the result depends on has held. If not, the command exits with 3."""
+    return not _essential_failures(content)
+
+
 def in_words(content: dict[str, Any]) -> str:
-    failed = [
+    lines = list(content["summary"])
+    lines += [
         f"Failed check: {c['check']}. {c['detail']}" for c in content["checks"] if c["outcome"] == "failed"
     ]
-    return "\n".join([*content["summary"], *failed])
+    if not reliable(content):
+        lines.append("Do not rely on this result.")
+    return "\n".join(lines)
