@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
+from respmotion.convergence import outcomes
 from respmotion.progress import track
 
 Item = TypeVar("Item")
@@ -36,8 +37,13 @@ def stop_if_abandoned() -> None:
 
 
 def _pooled(work: Callable[[Item], Result], items: list[Item]) -> Iterator[Result]:
-    abandoned = threading.Event()
-    pool = ThreadPoolExecutor(WORKERS, initializer=setattr, initargs=(_worker, "abandoned", abandoned))
+    abandoned, collected = threading.Event(), outcomes.get()
+
+    def begin() -> None:
+        _worker.abandoned = abandoned
+        outcomes.set(collected)
+
+    pool = ThreadPoolExecutor(WORKERS, initializer=begin)
     pending: deque[Future[Result]] = deque()
     try:
         for item in items:

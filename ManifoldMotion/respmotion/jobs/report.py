@@ -8,12 +8,15 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from respmotion.convergence import watching
 from respmotion.errors import InputError
 from respmotion.jobs.output import REPORT, files_in
 from respmotion.settings.base import Settings
 from respmotion.version import VERSION
 
 FORMAT_VERSION = 1
+FAILED_CHECK = "Failed check:"
+UNRELIABLE = "Do not rely on this result."
 
 
 class Report:
@@ -62,6 +65,16 @@ class Report:
             raise InputError(f"{folder}: its {REPORT} is damaged, so its checks are unknown") from None
 
     @contextmanager
+    def checking_convergence(self) -> Iterator[None]:
+        with watching() as outcomes:
+            yield
+        if outcomes:
+            failures = " ".join(filter(None, outcomes.values()))
+            self.check(
+                "Convergence", not failures, failures or f"Converged: {', '.join(sorted(outcomes)).lower()}."
+            )
+
+    @contextmanager
     def timed(self, stage: str) -> Iterator[None]:
         start = time.perf_counter()
         yield
@@ -88,8 +101,8 @@ def reliable(content: dict[str, Any]) -> bool:
 def in_words(content: dict[str, Any]) -> str:
     lines = list(content["summary"])
     lines += [
-        f"Failed check: {c['check']}. {c['detail']}" for c in content["checks"] if c["outcome"] == "failed"
+        f"{FAILED_CHECK} {c['check']}. {c['detail']}" for c in content["checks"] if c["outcome"] == "failed"
     ]
     if not reliable(content):
-        lines.append("Do not rely on this result.")
+        lines.append(UNRELIABLE)
     return "\n".join(lines)

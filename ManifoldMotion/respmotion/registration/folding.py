@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from respmotion.convergence import note_convergence
 from respmotion.values.field import determinant
 
 _LEAST_JACOBIAN = 0.02
@@ -29,6 +30,8 @@ def unfolded(nodes: np.ndarray, spacing: np.ndarray) -> np.ndarray:
         values[:, loose] += 0.5 * (values[:, around].mean(1) - values[:, loose])
         cells = np.unique((loose[:, None] - corners).clip(0))
         cells = cells[is_cell.ravel()[cells]]
+    folded = int((_least_jacobian(values[:, corners[:, None] + cells]) <= 0).sum()) if len(cells) else 0
+    note_convergence("Removal of folds", not folded, f"{folded} cells of the field still fold")
     return (values * per_voxel).reshape(nodes.shape)
 
 

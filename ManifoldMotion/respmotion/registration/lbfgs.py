@@ -25,7 +25,7 @@ def minimise(
     each = (1, -1) + (1,) * (start.ndim - 2)
 
     def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return np.vecdot(a.reshape(*a.shape[:2], -1), b.reshape(*b.shape[:2], -1)).sum(0).reshape(each)
+        return (a.reshape(*a.shape[:2], 1, -1) @ b.reshape(*b.shape[:2], -1, 1)).sum(0).reshape(each)
 
     def ratio(a: np.ndarray | float, b: np.ndarray) -> np.ndarray:
         return np.where(b > 1e-20, a / b.clip(1e-20), 0).astype(np.float32)

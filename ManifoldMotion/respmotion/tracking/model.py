@@ -10,13 +10,15 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
+from respmotion.convergence import note_convergence
 from respmotion.values import DisplacementField, Grid
 
 _SMOOTHNESS = 0.5
 _SLIDING = 0.007  # past this strain, a difference costs its size and not its square
 _SHRINKING = 1e-4
 _RELAXATIONS = 4
-_ITERATIONS = 40
+_RESIDUAL = 2e-4  # of the right-hand side; the modes are then within about 0.02 mm
+_ITERATIONS = 500
 
 
 @dataclass(eq=False)
@@ -98,5 +100,10 @@ class MotionModel:
                 lambda x: times(inverse, x),
             )
         )
-        found = cg(system, self.pull.ravel(), self.modes.ravel(), rtol=1e-5, maxiter=_ITERATIONS, M=guide)[0]
+        found, unfinished = cg(
+            system, self.pull.ravel(), self.modes.ravel(), rtol=_RESIDUAL, maxiter=_ITERATIONS, M=guide
+        )
+        note_convergence(
+            "The fit of the 3D motion", not unfinished, f"{_ITERATIONS} conjugate gradient steps fell short"
+        )
         self.modes = found.reshape(shape).astype(np.float32)

@@ -7,6 +7,7 @@ from respmotion.errors import InputError
 from respmotion.values import separable
 from respmotion.values.arrays import frozen, require_finite
 from respmotion.values.grid import Grid
+from respmotion.values.inversion import sources_of
 from respmotion.values.sampling import LinearSampler
 
 
@@ -51,15 +52,7 @@ class DisplacementField:
 
     def sources(self, points: np.ndarray) -> np.ndarray:
         """The points that are mapped to `points` (n, 3)."""
-        found, unsettled = points - self.at(points), np.arange(len(points))
-        # Damped, since the plain iteration swings where tissue is stretched or slides.
-        for damping in [0.8] * 6 + [0.5] * 14 + [0.25] * 40:
-            miss = found[unsettled] + self.at(found[unsettled]) - points[unsettled]
-            found[unsettled] -= damping * miss
-            unsettled = unsettled[abs(miss).max(1) > 0.01]
-            if not len(unsettled):
-                break
-        return found
+        return sources_of(points, self.at, self.grid)
 
     def inverse(self, grid: Grid | None = None) -> "DisplacementField":
         """With nodes on `grid`, or else on this field's."""
