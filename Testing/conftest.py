@@ -1,3 +1,4 @@
+import json
 import os
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command does, before numpy loads
@@ -17,6 +18,11 @@ def subject():
 
 
 @pytest.fixture(scope="session")
+def chest_ct():
+    return make_subject(SimulateSettings(modality="CT"))
+
+
+@pytest.fixture(scope="session")
 def simulated(subject):
     return simulate_scan(
         SimulateSettings(orientation="coronal", gap=4, positions=6, samples=40, pixel=4, gated=True), subject
@@ -32,12 +38,27 @@ def scan_folder(simulated, tmp_path_factory):
 
 @pytest.fixture
 def command(capsys):
-    """Runs the command, which must succeed, and gives what it printed."""
+    """Runs the command, which must exit with that code, and gives what it printed."""
 
-    def run(*words):
+    def run(*words, exits=0):
         code, printed = main([str(word) for word in words]), capsys.readouterr()
-        assert code == 0, printed.err
+        assert code == exits, printed.err or printed.out
         return printed.out
+
+    return run
+
+
+@pytest.fixture
+def failed_checks(tmp_path):
+    """Runs a job into a new folder, and gives the names of the checks that failed; the exit code must agree."""
+
+    def run(*words, output=None):
+        output = output or tmp_path / f"checked{len(list(tmp_path.glob('checked*')))}"
+        code = main([*map(str, words), "-o", str(output), "--no-pictures"])
+        checks = json.loads((output / "report.json").read_text())["checks"]
+        failed = [check for check in checks if check["outcome"] == "failed"]
+        assert code == (3 if any(check["essential"] for check in failed) else 0)
+        return {check["check"] for check in failed}
 
     return run
 

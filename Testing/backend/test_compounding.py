@@ -6,6 +6,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from respmotion import GatingSettings, InputError, Volume, compound
+from respmotion.compounding.views import survey
 from respmotion.io.images import read_frames, read_image_file
 from respmotion.io.sequences import write_sequence
 from respmotion.registration.rigid import moved
@@ -81,7 +82,8 @@ def crop(shifts, columns, gain=1.0):
 def test_deeper_breaths_and_another_gain_leave_no_seam_and_no_mismatch():
     shifts = [depth * np.sin(np.arange(120) / period) ** 4 for depth, period in ((7, 9.3), (11, 7.7))]
     done = compound(
-        [crop(shifts[0], np.s_[:85]), crop(shifts[1], np.s_[30:], 1.4)], GatingSettings(aligned=True)
+        [crop(shifts[0], np.s_[:85]), crop(shifts[1], np.s_[30:], 1.4)],
+        GatingSettings(aligned=True, inhale_frame=14),
     )
     assert spreads(shifts, done.bin_of).max() < 0.1
     assert (done.bin_of[1][shifts[1] > 8] == -1).all()
@@ -122,3 +124,25 @@ def test_a_sequence_read_frame_by_frame_is_the_one_that_itk_reads(tmp_path, pack
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(InputError, match="truncated"):
         read_frames(path)
+
+
+def test_depths_are_the_organs_own_and_not_held_back_by_the_body_wall():
+    shifts = 5 * np.sin(np.arange(60) / 7) ** 2
+    organs, wall = (np.array([v.voxels for v in crop(s, np.s_[:])]) for s in (shifts, 0 * shifts))
+    # A bright wall that flickers with breathing but stays where it is.
+    wall = 100 + (wall - 100) * (2 + 0.4 * shifts)[:, None, None, None]
+    frames = np.where(np.arange(90)[:, None] < 40, wall, organs)
+    view = survey(VolumeSeries.of(frames, Grid.axial((1, 90, 120), 2)), 0)
+    assert np.ptp(view.depths) == pytest.approx(2 * np.ptp(shifts), rel=0.1)
+
+
+def test_views_that_are_said_to_be_aligned_and_are_not_fail_a_check(failed_checks, tmp_path):
+    shifts = 7 * np.sin(np.arange(60) / 7) ** 4
+    frames = np.array([frame.voxels for frame in crop(shifts, np.s_[:])])
+    for name, offset in {"a": 0, "b": 0, "off": 12}.items():
+        moved_probe = VolumeSeries.of(np.roll(frames, offset, -1), Grid.axial(frames.shape[1:], 2))
+        write_sequence(tmp_path / f"{name}.seq.nrrd", moved_probe)
+    a, b, off = sorted(tmp_path.iterdir())
+    options = ("--aligned", "--inhale-frame", 11)
+    assert failed_checks("compound", a, b, *options) == set()
+    assert failed_checks("compound", a, off, *options) == {"View 1 is aligned"}

@@ -12,7 +12,6 @@ from respmotion.settings.reconstruct import METHODS
 from respmotion.settings.simulate import SimulateSettings
 from respmotion.simulation.slices import simulate_scan
 from respmotion.states.depth import slice_depths
-from respmotion.states.features import binned
 from respmotion.values import Grid
 from support.scans import keeping
 
@@ -68,7 +67,7 @@ def test_inhale_is_told_from_motion_whatever_is_bright(simulated, orientation, c
     scan = replace(
         made.scan, positions=tuple(replace(p, images=contrast * p.images) for p in made.scan.positions)
     )
-    depths, _ = slice_depths(scan, [binned(position) for position in scan.positions])
+    depths = list(slice_depths(scan).depths)
     assert np.corrcoef(scan.in_frame_order(depths), made.states[:, 0])[0, 1] > 0.8
 
 

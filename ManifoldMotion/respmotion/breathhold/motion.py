@@ -10,7 +10,7 @@ from respmotion.breathhold.survey import Survey, time_weights
 from respmotion.parallel import each
 from respmotion.registration.batches import in_batches
 from respmotion.registration.engine import Registrar, without_folds
-from respmotion.registration.flow import INHALE, from_exhale_to_inhale
+from respmotion.registration.flow import from_exhale_to_inhale
 from respmotion.registration.pyramid import Images, level_spacings, voxel_size
 from respmotion.registration.warping import resampled, warp
 from respmotion.settings.register import EngineSettings
@@ -105,12 +105,14 @@ def rough_fields(series: VolumeSeries, reference: str) -> tuple[Alignment, Field
     return alignment, alignment.roughly(survey.signal)
 
 
-def breathing_signal(fields: Fields, organs: Volume, kept: np.ndarray) -> np.ndarray:
-    """How far the organs have moved along their main direction, from exhale to inhale."""
+def breathing_signal(fields: Fields, organs: Volume, kept: np.ndarray, rough: np.ndarray) -> np.ndarray:
+    """How far the organs have moved along their main direction, with exhale at the same end as in `rough`."""
     share = resampled(organs, fields[0].grid).voxels + np.float32(1e-6)
     shifts = np.array([np.tensordot(field.vectors, share, 3) for field in fields], float)
     direction = np.linalg.svd(shifts[kept] - shifts[kept].mean(0))[2][0]
-    depths = shifts @ direction * (1 if direction @ INHALE >= 0 else -1)
+    depths = shifts @ direction
+    if (depths - depths[kept].mean())[kept] @ rough[kept] < 0:
+        depths = -depths
     return from_exhale_to_inhale(depths, kept)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from respmotion.parallel import each
+from respmotion.registration.body import body_of
 from respmotion.registration.masks import signed_distance
 from respmotion.registration.pyramid import Images, voxel_size
 from respmotion.registration.warping import resampled, warp
@@ -18,15 +19,7 @@ def moving_organs(reference: Volume, fields: Sequence[DisplacementField], grid: 
     """The part of the body that breathing moves."""
     soft = Images.of(reference).shrunk(3 * voxel_size(grid), 3)
     voxels = resampled(Volume(soft.voxels[0], soft.grid), grid).voxels
-    low, high = np.percentile(voxels, [1, 99])
-    tissue = voxels > low + 0.12 * (high - low)
-    # Lungs are as dark as the air outside, but have tissue on both sides along most axes.
-    enclosed = [
-        np.maximum.accumulate(tissue, axis)
-        & np.flip(np.maximum.accumulate(np.flip(tissue, axis), axis), axis)
-        for axis in grid.axes
-    ]
-    body = np.sum(enclosed, axis=0) >= len(grid.axes) - 1
+    body = body_of(Volume(voxels, grid))
     mean = np.sum([field.vectors for field in fields], axis=0) / len(fields)
     spread = np.sqrt(np.sum([((field.vectors - mean) ** 2).sum(0) for field in fields], axis=0))
     motion = resampled(Volume(spread, fields[0].grid), grid).voxels * body

@@ -6,9 +6,10 @@ import numpy as np
 
 from respmotion.errors import InputError
 from respmotion.parallel import each
-from respmotion.registration.flow import BreathingFlow, from_exhale_to_inhale
+from respmotion.registration.flow import BreathingFlow, breathing_direction, from_exhale_to_inhale
 from respmotion.registration.pyramid import Images
 from respmotion.registration.warping import resampled
+from respmotion.states.exhale import Polarity, find_polarity, outer_fifths
 from respmotion.values import Volume, VolumeSeries
 
 _MINIATURE_MM = 7.0
@@ -18,6 +19,7 @@ _MINIATURE_MM = 7.0
 class Survey:
     signal: np.ndarray
     ordinary: np.ndarray  # frames that resemble at least one other as closely as frames usually do
+    polarity: Polarity
 
     @classmethod
     def of(cls, series: VolumeSeries) -> "Survey":
@@ -39,15 +41,25 @@ class Survey:
         usual = np.percentile(squared[np.isfinite(squared)], 50)
         ordinary = squared.min(1) <= 4 * usual
         depths = np.zeros(len(images))
-        depths[ordinary] = from_exhale_to_inhale(BreathingFlow(images[ordinary], small[0].grid).depths()[0])
+        flow = BreathingFlow(images[ordinary], small[0].grid)
+        depths[ordinary] = flow.depths(breathing_direction([flow]))[0]
         depths[~ordinary] = depths[np.flatnonzero(ordinary)[squared[~ordinary][:, ordinary].argmin(1)]]
-        return cls(depths, ordinary)
+        usable = images[ordinary]
+        low, high = (Volume(usable[end].mean(0), flow.grid) for end in outer_fifths(depths[ordinary]))
+        polarity = find_polarity(depths, low, high)
+        return cls(from_exhale_to_inhale(polarity.sign * depths, ordinary), ordinary, polarity)
 
     def reference(self, wanted: str, signal: np.ndarray, weights: np.ndarray) -> int:
         if wanted.isdecimal():
             if int(wanted) >= len(signal):
                 raise InputError(f"--reference: the series has only the frames 0 to {len(signal) - 1}")
             return int(wanted)
+        if wanted.startswith("end-") and not self.polarity.cue:
+            raise InputError(
+                f"--reference {wanted}: the images have no orientation, or no motion, that shows which end of "
+                f"the breath that is; compare frames {self.polarity.exhale_frame} and "
+                f"{self.polarity.inhale_frame}, and give its number as --reference"
+            )
         ranked = np.flatnonzero(self.ordinary)[np.argsort(signal[self.ordinary], kind="stable")]
         if wanted == "mid-position":
             return int(ranked[abs(signal[ranked] - weights @ signal).argmin()])

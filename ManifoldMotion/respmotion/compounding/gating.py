@@ -1,35 +1,34 @@
 """Frames of all views in shared bins, from exhale through inhale and back."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 
-from respmotion.compounding.views import View, shifts_from
+from respmotion.compounding.views import View, ends_of, shifts_from
 from respmotion.manifold import kernels
 from respmotion.manifold.costs import lle_cost
 from respmotion.manifold.distances import squared_distances
 from respmotion.manifold.embedding import embed_jointly
-from respmotion.registration.flow import INHALE
 from respmotion.registration.rigid import Masked, moved
+from respmotion.states.exhale import Polarity, find_polarity
 
 _AGREEING = 0.95
 _FEWEST = 2
 _GRID, _FEWEST_IN_GRID, _MU, _SIGMA, _NEIGHBOURS, _DESCRIPTOR = 5, 5, 1e-4, 0.2, 20, 200  # thesis 7.4.3
 
 
-def towards_inhale(views: Sequence[View]) -> list[View]:
-    """A probe's axes say nothing of the patient's, but breathing rests at exhale."""
-
-    def lean(view: View) -> float:
-        low, middle, high = np.percentile(view.depths, [5, 50, 95])
-        return float((low + high - 2 * middle) / (high - low or 1) + 0.05 * view.direction @ INHALE)
-
-    alike = [view if view.direction @ views[0].direction >= 0 else view.turned_over() for view in views]
-    overall = sum(map(lean, alike))
-    # A view that looks from quite another side must speak for itself.
-    leans = [overall if abs(view.direction @ views[0].direction) > 0.5 else lean(view) for view in alike]
-    return [view if own >= 0 else view.turned_over() for view, own in zip(alike, leans)]
+def towards_inhale(views: Sequence[View], inhale_frame: int | None) -> tuple[list[View], Polarity]:
+    """The views with depths that rise on breathing in, and how that was found. `inhale_frame` is of the first."""
+    first = views[0]
+    # Only a tracked probe's axes are the patient's; any other has the default ones.
+    grid = replace(first.small.grid, oriented=first.grid.oriented and not first.grid.has_default_axes)
+    ends = ends_of(replace(first.small, grid=grid), first.depths)
+    polarity = find_polarity(first.depths, *ends, inhale_frame, skin=False)
+    # Views that can be registered are turned by well under a right angle, so organs move the same way in all.
+    inhale = polarity.sign * first.direction
+    return [view if view.direction @ inhale >= 0 else view.turned_over() for view in views], polarity
 
 
 def shared_depths(
@@ -45,7 +44,7 @@ def shared_depths(
     middle = int(abs(known.depths - np.percentile(known.depths, [5, 95]).mean()).argmin())
     lines = []
     for depths, frames, to in ((known_depths, known.small, np.eye(4)), (view.depths, view.small, matrix)):
-        shifts = shifts_from(known.small, middle, frames, to, seen) @ known.direction
+        shifts = shifts_from(known.small, middle, frames, to, seen & known.moving) @ known.direction
         if np.ptp(shifts) and np.corrcoef(depths, shifts)[0, 1] >= _AGREEING:
             lines.append(np.polyfit(depths, shifts, 1))
     if len(lines) == 2:

@@ -7,13 +7,15 @@ from respmotion.compounding.blending import Blender
 from respmotion.compounding.gating import cycle_bins, grid_bins, shared_depths, towards_inhale
 from respmotion.compounding.views import View, survey
 from respmotion.errors import InputError
-from respmotion.registration.rigid import Masked, RigidFit, register_rigidly
+from respmotion.registration.rigid import Masked, RigidFit, likeness_under, register_rigidly
 from respmotion.settings.compound import GatingSettings
+from respmotion.states.exhale import Polarity
 from respmotion.states.measuring import thinned
 from respmotion.values import Volume, VolumeSeries
 
 MOST_VIEWS = 8
-_LEAST_CORRELATION, _LEAST_OVERLAP, _LEAST_ALIGNED_OVERLAP = 0.5, 0.12, 0.02
+LEAST_CORRELATION = 0.5
+_LEAST_OVERLAP, _LEAST_ALIGNED_OVERLAP = 0.12, 0.02
 _LEAST_RHYTHM = 0.5
 
 
@@ -26,6 +28,7 @@ class Compounded:
     fits: list[RigidFit]  # from the first view to each
     held: list[bool]  # whether it begins with a breath-hold
     scaled_by_motion: list[bool]
+    polarity: Polarity  # in frames of the first view
 
 
 def compound(series: Sequence[VolumeSeries], settings: GatingSettings | None = None) -> Compounded:
@@ -38,7 +41,7 @@ def compound(series: Sequence[VolumeSeries], settings: GatingSettings | None = N
             raise InputError("2D and 3D views cannot be compounded together")
         if not np.ptp(view.depths) or np.corrcoef(view.depths[1:], view.depths[:-1])[0, 1] < _LEAST_RHYTHM:
             raise InputError(f"view {number} shows no breathing that can be followed from frame to frame")
-    views = towards_inhale(views)
+    views, polarity = towards_inhale(views, settings.inhale_frame)
     fits, depths, scaled = _joined(views, settings.aligned)
     bin_of = (
         grid_bins(views, depths) if settings.binning == "grid" else cycle_bins(views, depths, settings.depths)
@@ -52,7 +55,9 @@ def compound(series: Sequence[VolumeSeries], settings: GatingSettings | None = N
         return blend([view.mean_of(np.flatnonzero(own == number)).voxels for view, own in zip(views, bin_of)])
 
     held = [bool(len(view.breath_hold())) for view in views]
-    return Compounded(VolumeSeries(int(count), in_bin), blend(means), bin_of, depths, fits, held, scaled)
+    return Compounded(
+        VolumeSeries(int(count), in_bin), blend(means), bin_of, depths, fits, held, scaled, polarity
+    )
 
 
 def _joined(views: Sequence[View], aligned: bool) -> tuple[list[RigidFit], list[np.ndarray], list[bool]]:
@@ -63,10 +68,11 @@ def _joined(views: Sequence[View], aligned: bool) -> tuple[list[RigidFit], list[
     for known in waiting:
         for n in (n for n in range(len(views)) if n not in placed):
             fit = (_as_they_are if aligned else register_rigidly)(exhales[known], exhales[n])
-            if (
-                fit.overlap < (_LEAST_ALIGNED_OVERLAP if aligned else _LEAST_OVERLAP)
-                or fit.correlation < _LEAST_CORRELATION
-            ):
+            if aligned:
+                joins = fit.overlap >= _LEAST_ALIGNED_OVERLAP
+            else:
+                joins = fit.overlap >= _LEAST_OVERLAP and fit.correlation >= LEAST_CORRELATION
+            if not joins:
                 failures[n] = fit
                 continue
             depths, scaled = shared_depths(views[known], placed[known][1], views[n], fit.matrix)
@@ -89,4 +95,4 @@ def _joined(views: Sequence[View], aligned: bool) -> tuple[list[RigidFit], list[
 
 def _as_they_are(fixed: Masked, moving: Masked) -> RigidFit:
     points = fixed.grid.to_points(thinned(np.argwhere(fixed.mask), 50_000))
-    return RigidFit(np.eye(4), 1, float(moving.at(points)[1].mean()))
+    return RigidFit(np.eye(4), likeness_under(np.eye(4), fixed, moving), float(moving.at(points)[1].mean()))

@@ -9,8 +9,9 @@ from respmotion.errors import InputError
 from respmotion.parallel import each
 from respmotion.registration.pyramid import voxel_size
 from respmotion.registration.rigid import Masked, moved
+from respmotion.states.exhale import motion_between, outer_fifths
 from respmotion.states.measuring import thinned
-from respmotion.values import Grid, VolumeSeries, separable
+from respmotion.values import Grid, Volume, VolumeSeries, separable
 from respmotion.values.sampling import LinearSampler
 
 _MINIATURE_VOXELS = 36**3, 80**2
@@ -20,6 +21,7 @@ _POINTS = 2500
 _STEPS = 4
 _AT_ONCE = 50
 _STRAY = 3.0
+_MOVING_SHARE = 0.5  # of the motion where it is largest
 _LEAST_HOLD = 8  # frames
 
 
@@ -29,6 +31,7 @@ class View:
     sector: np.ndarray
     lit: np.ndarray  # the sector without its shadows
     small: Masked  # every frame
+    moving: np.ndarray  # the organs that give the depths, on the grid of `small`
     depths: np.ndarray  # mm along `direction`
     direction: np.ndarray
 
@@ -102,11 +105,26 @@ def survey(series: VolumeSeries, number: int) -> View:
     small = Masked(frames, (share > 0.5) & ~shadow, coarse)
     rows = (frames - frames.mean(0))[:, small.mask]
     leading = np.linalg.eigh(rows @ rows.T)[1][:, -1]
-    shifts = shifts_from(
-        small, int(abs(leading - np.percentile(leading, [5, 95]).mean()).argmin()), small, np.eye(4)
-    )
+    middle = int(abs(leading - np.percentile(leading, [5, 95]).mean()).argmin())
+    moving = _moving_organs(small, leading)
+    shifts = shifts_from(small, middle, small, np.eye(4), moving)
     direction = np.linalg.svd(shifts - shifts.mean(0), full_matrices=False)[2][0]
-    return View(series, sector, lit, small, shifts @ direction, direction)
+    return View(series, sector, lit, small, moving, shifts @ direction, direction)
+
+
+def ends_of(frames: Masked, depths: np.ndarray) -> tuple[Volume, Volume]:
+    """The mean of the frames at the low and at the high end of `depths`, as contrast within the sector."""
+    low, high = (
+        replace(frames, voxels=frames.voxels[end].mean(0)).contrast(voxel_size(frames.grid))
+        for end in outer_fifths(depths)
+    )
+    return Volume(low.voxels * low.mask, low.grid), Volume(high.voxels * high.mask, high.grid)
+
+
+def _moving_organs(frames: Masked, rough_depths: np.ndarray) -> np.ndarray:
+    """Where breathing moves tissue furthest. The body wall and fixed echoes would hold a common shift back."""
+    motion = np.linalg.norm(motion_between(*ends_of(frames, rough_depths)).on(frames.grid).vectors, axis=0)
+    return frames.mask & (motion >= _MOVING_SHARE * np.percentile(motion[frames.mask], 90))
 
 
 def shifts_from(

@@ -2,11 +2,12 @@ from pathlib import Path
 
 import numpy as np
 
-from respmotion.compounding.method import compound
+from respmotion.compounding.method import LEAST_CORRELATION, compound
 from respmotion.io.images import VOLUME_ENDINGS, write_volume
 from respmotion.io.sequences import ENDINGS, write_sequence
 from respmotion.io.series import read_series
 from respmotion.io.tables import write_table
+from respmotion.jobs.polarity import check_polarity
 from respmotion.jobs.report import Report
 from respmotion.settings.compound import CompoundSettings
 
@@ -32,20 +33,18 @@ def run(sources: list[Path], settings: CompoundSettings, report: Report) -> None
         data_kept=kept,
         from_first_view=[fit.matrix.tolist() for fit in done.fits],
         breath_hold=done.held,
+        scaled_by_motion=done.scaled_by_motion,
     )
     report.say(f"{len(done.bins)} bins, from exhale through inhale and back, keep {kept:.0%} of the frames.")
+    check_polarity(done.polarity, report, "the first view's frames")
     for n, (fit, scaled) in list(enumerate(zip(done.fits, done.scaled_by_motion)))[1:]:
-        detail = f"At exhale it correlates at {fit.correlation:.2f}, over {fit.overlap:.0%} of a sector."
-        report.check(
-            f"View {n} is registered",
-            *((None, "It was taken as aligned.") if settings.aligned else (True, detail)),
-        )
-        detail = (
-            "Measured on motion that two views share."
-            if scaled
-            else "The views share no motion, so equal breaths were assumed."
-        )
-        report.check(f"Depth of breathing in view {n}", scaled or None, detail)
+        detail = f"at exhale it correlates at {fit.correlation:.2f}, over {fit.overlap:.0%} of a sector."
+        if settings.aligned:
+            report.check(f"View {n} is aligned", fit.correlation >= LEAST_CORRELATION, detail.capitalize())
+        else:
+            report.say(f"View {n} was registered: {detail}")
+        if not scaled:
+            report.say(f"View {n} shares no motion with the others, so it is taken to breathe as deeply.")
     if report.pictures:
         from respmotion.jobs.pictures.applications import draw_compounded
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from respmotion.io.scans import read_scan
 from respmotion.jobs.export import draw_overview, write_volumes
+from respmotion.jobs.polarity import check_polarity
 from respmotion.jobs.report import Report
 from respmotion.jobs.wording import in_one_line
 from respmotion.reconstruction.methods import reconstruct
@@ -12,9 +13,10 @@ from respmotion.reconstruction.result import Reconstruction
 from respmotion.reconstruction.store import save_reconstruction
 from respmotion.settings.base import parse_frames
 from respmotion.settings.reconstruct import ReconstructSettings
+from respmotion.states.exhale import Polarity
 
 _ENOUGH_SAMPLES = 10
-_TOGETHER, _BETTER, _MOST_DOUBTFUL = 0.8, 0.7, 0.2
+_TOGETHER, _BETTER, _MOST_DOUBTFUL = 0.7, 0.7, 0.2
 
 
 def run(source: Path, settings: ReconstructSettings, report: Report) -> None:
@@ -40,12 +42,17 @@ def _check(result: Reconstruction, report: Report) -> None:
     report.add(intrinsic_dimension=mean_intrinsic_dimension(result.scan), **measures, **result.findings)
     detail = f"The scantiest position has {fewest}; it takes {_ENOUGH_SAMPLES} to cover a breath."
     report.check("Enough samples", fewest >= _ENOUGH_SAMPLES, detail)
+    # A single position is shown as acquired, and its doubtful frames stay out of the bins.
+    stacked = len(result.scan.positions) > 1
     if (changed := result.findings["changed_at_frame"]) is not None:
         report.check(
             "Steady scan",
             False,
             f"The picture changes for good around frame {changed}; the patient may have moved.",
+            essential=stacked,
         )
+    check_polarity(Polarity(**result.findings["polarity"]), report)
+    _check_in_step(result.findings["opposed_positions"], report)
     if (both := measures["diaphragm_correlation"]) is None:
         report.check("Left and right diaphragm", None, "The slices do not show both sides moving.")
     else:
@@ -65,5 +72,17 @@ def _check(result: Reconstruction, report: Report) -> None:
         low, corrupt = int((~result.trusted).sum()), len(result.findings["corrupt_frames"])
         detail = f"{low} of {len(result)} frames have a low confidence; corrupt slices left out: {corrupt}."
         report.add(low_confidence_frames=np.flatnonzero(~result.trusted).tolist())
-        report.check("Confidence", passed := low <= _MOST_DOUBTFUL * len(result), detail)
-        report.say(*[detail] * bool(passed and low + corrupt))
+        report.check("Confidence", passed := low <= _MOST_DOUBTFUL * len(result), detail, essential=stacked)
+        if passed and low + corrupt:
+            report.say(detail)
+
+
+def _check_in_step(opposed: list[int] | None, report: Report) -> None:
+    if opposed is None:
+        report.check("Positions in step", None, "There is only one position.")
+    elif opposed:
+        where = ", ".join(map(str, opposed[:8])) + (" and more" if len(opposed) > 8 else "")
+        detail = f"Breathing in is stacked on breathing out at position {where}. Slice times or --navigator would help."
+        report.check("Positions in step", False, detail)
+    else:
+        report.check("Positions in step", True, "All positions breathe in together.")

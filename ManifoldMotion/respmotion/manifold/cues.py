@@ -123,7 +123,7 @@ def add_trace(costs: Costs, states: np.ndarray, trace: np.ndarray, weights: np.n
     """Pulls each dimension towards what `trace` (point, channel) predicts, as far as it predicts anything."""
     features = costs.features
     design = np.column_stack([trace, np.ones(len(trace))])
-    predicted = design @ np.linalg.lstsq(design[features.sound], states[features.sound])[0]
+    predicted = design @ np.linalg.lstsq(design[features.sound], states[features.sound], rcond=None)[0]
     moments = np.array(
         [features.values[members].T @ features.values[members] for members in features.members]
     )

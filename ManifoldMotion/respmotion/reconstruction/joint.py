@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from dataclasses import asdict
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -9,7 +10,9 @@ from respmotion.reconstruction.fitting import fit_position, held_out_errors
 from respmotion.reconstruction.position_model import PositionModel, with_one
 from respmotion.reconstruction.result import Embedding, Reconstruction
 from respmotion.registration.flow import from_exhale_to_inhale
+from respmotion.settings.reconstruct import AlignSettings
 from respmotion.states.alignment import Alignment, align
+from respmotion.states.depth import SliceDepths
 from respmotion.states.measuring import Measured, measure
 from respmotion.values import SliceScan
 
@@ -27,10 +30,9 @@ _GUESSED = (
 
 def reconstruct_jointly(
     scan: SliceScan,
-    depths: Sequence[np.ndarray],
-    evidence: np.ndarray,
+    first: SliceDepths,
     navigator: np.ndarray | None,
-    acquired_only: bool,
+    settings: AlignSettings,
 ) -> Reconstruction:
     if len(scan.positions) > MOST_POSITIONS:
         raise InputError(f"--method joint takes at most {MOST_POSITIONS} slice positions")
@@ -38,7 +40,7 @@ def reconstruct_jointly(
     # The trace's slope lets each dimension lead or lag it.
     timed = scan.timing.slice_times is not None
     trace = None if navigator is None else np.column_stack([navigator, np.gradient(navigator) * timed])
-    found = align(scan, measured, depths, evidence, trace)
+    found = align(scan, measured, first, trace, settings.inhale_frame)
     states, dimensions = _with_speed(scan, found.states), found.states.shape[1]
 
     def fit(p: int) -> PositionModel:
@@ -50,9 +52,11 @@ def reconstruct_jointly(
     models = each(fit, range(len(measured)), "Modelling positions")
     chosen, gaps = _nearest_slices(scan, measured, models, found.states)
     variance = (
-        found.variance + _GAP_SHARE**2 * (gaps**2 @ evidence) + _DEPTH_SHARE**2 * (found.states**2).sum(1)
+        found.variance
+        + _GAP_SHARE**2 * (gaps**2 @ first.evidence)
+        + _DEPTH_SHARE**2 * (found.states**2).sum(1)
     )
-    acquired_only |= len(scan.positions) == 1
+    acquired_only = settings.acquired_only or len(scan.positions) == 1
     corrupt = ~scan.in_frame_order([m.sound for m in measured])
     own = np.flatnonzero(~corrupt)
     chosen[own, scan.position_of[own]] = scan.sample_of[own]
@@ -60,7 +64,7 @@ def reconstruct_jointly(
         scan,
         "joint",
         chosen,
-        from_exhale_to_inhale(found.states[:, 0]),
+        from_exhale_to_inhale(found.signal),
         (Embedding(np.arange(len(scan)), found.states),),
         states=states,
         confidence=np.where(corrupt, _GUESSED, 1) / (1 + variance * (found.mm / _HALF_CONFIDENT_MM) ** 2),
@@ -68,7 +72,8 @@ def reconstruct_jointly(
         findings={
             "dimensions": dimensions,
             "corrupt_frames": np.flatnonzero(corrupt).tolist(),
-            "held_out": _held_out(scan, measured, found, states, evidence),
+            "held_out": _held_out(scan, measured, found, states, first.evidence),
+            "polarity": asdict(found.polarity),
         },
     )
 

@@ -1,17 +1,16 @@
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 
 from respmotion.errors import InputError
 from respmotion.io.traces import read_trace
-from respmotion.parallel import each
 from respmotion.reconstruction.joint import reconstruct_jointly
 from respmotion.reconstruction.result import Reconstruction
 from respmotion.reconstruction.thesis import Datasets, match_slices
 from respmotion.registration.flow import from_exhale_to_inhale
 from respmotion.settings.reconstruct import AlignSettings
-from respmotion.states.depth import slice_depths
-from respmotion.states.features import binned
+from respmotion.states.continuity import opposed_positions
+from respmotion.states.depth import SliceDepths, scan_polarity, slice_depths
 from respmotion.states.screening import screen
 from respmotion.values import SliceScan
 
@@ -30,20 +29,26 @@ def reconstruct(scan: SliceScan, settings: AlignSettings | None = None) -> Recon
     if settings.method in ("joint", "sga-reg") and min(min(p.plane.shape[1:]) for p in scan.positions) < 4:
         raise InputError(f"--method {settings.method} needs slices of at least 4 pixels a side")
     navigator = None if navigator is None else navigator[: len(scan)]
-    images = each(binned, scan.positions)
-    depths, weights = slice_depths(scan, images)
-    changed = screen(scan, images, depths, weights)
+    first = slice_depths(scan)
+    changed = screen(scan, first)
     if settings.method == "joint":
-        return _doubting(
-            reconstruct_jointly(scan, depths, weights, navigator, settings.acquired_only), changed
-        )
-    tables, embeddings = match_slices(Datasets(scan, images, depths, navigator), settings)
+        result = reconstruct_jointly(scan, first, navigator, settings)
+    else:
+        result = _as_in_the_thesis(scan, first, navigator, settings)
+    opposed = opposed_positions(scan, first.images, first.depths, first.evidence, result.signal)
+    return _doubting(replace(result, findings=result.findings | {"opposed_positions": opposed}), changed)
+
+
+def _as_in_the_thesis(
+    scan: SliceScan, first: SliceDepths, navigator: np.ndarray | None, settings: AlignSettings
+) -> Reconstruction:
+    tables, embeddings = match_slices(Datasets(scan, first.images, first.depths, navigator), settings)
     chosen = scan.in_frame_order(tables)
-    signal = weights @ np.array([depth[samples] for depth, samples in zip(depths, chosen.T)])
-    return _doubting(
-        Reconstruction(scan, settings.method, chosen, from_exhale_to_inhale(signal), tuple(embeddings)),
-        changed,
-    )
+    signal = first.evidence @ np.array([depth[samples] for depth, samples in zip(first.depths, chosen.T)])
+    polarity = scan_polarity(scan, first.images, signal, settings.inhale_frame)
+    signal = from_exhale_to_inhale(polarity.sign * signal)
+    findings = {"polarity": asdict(polarity)}
+    return Reconstruction(scan, settings.method, chosen, signal, tuple(embeddings), findings=findings)
 
 
 def _doubting(result: Reconstruction, changed: int | None) -> Reconstruction:

@@ -54,7 +54,12 @@ def agreement(result: Reconstruction) -> dict[str, float | None]:
 def _left_with_right(volumes: np.ndarray, grid: Grid) -> float | None:
     axis = int(abs(grid.directions[:, 0]).argmax())
     third = grid.shape[axis] // 3
-    if grid.shape[axis] * grid.spacing[axis] < _BOTH_SIDES_MM or not third or len(volumes) < 8:
+    if (
+        not grid.oriented
+        or grid.shape[axis] * grid.spacing[axis] < _BOTH_SIDES_MM
+        or not third
+        or len(volumes) < 8
+    ):
         return None
     box = [slice(None)] * 3
     deep = int(abs(grid.directions[:, 1]).argmax())

@@ -35,6 +35,7 @@ class Registrar:
         coarsest: float = np.inf,
         effort: float = 1,
         jumps: bool = True,
+        unfold: bool = True,
     ) -> list[DisplacementField]:
         """A field for each moving image. With good `starts`, the levels above `coarsest` mm can be skipped."""
         _require_overlap(self.grid, moving.grid)
@@ -54,7 +55,7 @@ class Registrar:
                 if level is levels[-1]:
                     nodes = problem.solved(nodes, round(12 * effort))
             fields = fields_of(nodes, level.nodes)
-        return without_folds(fields)
+        return without_folds(fields) if unfold else fields
 
     def where_evident(
         self, moving: Images, plain: DisplacementField, free: DisplacementField, gain: float
@@ -104,6 +105,7 @@ def register(
     *,
     masks: tuple[Volume, Volume] | None = None,
     start: DisplacementField | None = None,
+    unfold: bool = True,
 ) -> DisplacementField:
     """The field from `fixed` to `moving`. `masks` outline the same organs in each."""
     if np.ptp(fixed.voxels) == 0 or np.ptp(moving.voxels) == 0:
@@ -112,7 +114,7 @@ def register(
         Images.of(v, signed_distance(m, v.grid) if m else None)
         for v, m in zip((fixed, moving), masks or (None, None))
     ]
-    return Registrar(pair[0], settings)(pair[1], [start] if start else [])[0]
+    return Registrar(pair[0], settings)(pair[1], [start] if start else [], unfold=unfold)[0]
 
 
 def register_many(

@@ -71,7 +71,7 @@ def register_rigidly(fixed: Masked, moving: Masked) -> RigidFit:
     """Every shift is tried at turns of up to 36 degrees, and the best few are refined."""
     longest, finest = (fixed.grid.spacing * fixed.grid.shape).max(), 1.5 * voxel_size(fixed.grid)
     coarsest = longest / _SEARCH_VOXELS / (1 if len(fixed.grid.axes) == 3 else 2)
-    levels = np.geomspace(max(coarsest, finest), max(finest, longest / 70), 3)
+    levels = np.geomspace(max(coarsest, finest), _finest_level(fixed.grid), 3)
     pairs = [(fixed.contrast(mm), moving.contrast(mm)) for mm in levels]
     if not all(image.mask.any() for pair in pairs for image in pair):
         return RigidFit(np.eye(4), 0, 0)
@@ -83,9 +83,16 @@ def register_rigidly(fixed: Masked, moving: Masked) -> RigidFit:
     # What only one image shows colours its contrast near the mask's edge, so the last steps use what both show.
     matrix = fits[0].matrix
     matrix = matrix @ _refined(*_in_common(fixed, moving, matrix, 0.8 * levels[-1]), np.eye(4)).matrix
-    return RigidFit(
-        matrix, _likeness(_in_common(fixed, moving, matrix, max(0.8 * levels[-1], 3))), fits[0].overlap
-    )
+    return RigidFit(matrix, likeness_under(matrix, fixed, moving), fits[0].overlap)
+
+
+def likeness_under(matrix: np.ndarray, fixed: Masked, moving: Masked) -> float:
+    """The correlation of the fine detail that both images show."""
+    return _likeness(_in_common(fixed, moving, matrix, max(0.8 * _finest_level(fixed.grid), 3)))
+
+
+def _finest_level(grid: Grid) -> float:
+    return max(1.5 * voxel_size(grid), (grid.spacing * grid.shape).max() / 70)
 
 
 def _in_common(fixed: Masked, moving: Masked, matrix: np.ndarray, mm: float) -> tuple[Masked, Masked]:
@@ -148,7 +155,7 @@ def _refined(fixed: Masked, moving: Masked, matrix: np.ndarray, steps: int = 25)
             return RigidFit(matrix, 0, 0)
         misses = wanted - found * wanted[valid].std() / found[valid].std()
         weighted = design.T * valid / (1 + misses**2 / (4 * np.mean(misses[valid] ** 2) + 1e-20))
-        step = np.linalg.lstsq(weighted @ design, weighted @ misses)[0]
+        step = np.linalg.lstsq(weighted @ design, weighted @ misses, rcond=None)[0]
         matrix = matrix @ _turned(step[len(along) :] @ axes, centre, centre + step[: len(along)] @ directions)
     sizes = [image.mask.sum() * image.grid.spacing[image.grid.axes].prod() for image in (fixed, moving)]
     return RigidFit(

@@ -1,11 +1,11 @@
 from dataclasses import dataclass
 
-from respmotion.settings.base import Settings, setting
-from respmotion.settings.reconstruct import VolumeOutput
+from respmotion.settings.base import setting
+from respmotion.settings.reconstruct import InhaleChoice, VolumeOutput
 
 
 @dataclass(frozen=True, kw_only=True)
-class GatingSettings(Settings):
+class GatingSettings(InhaleChoice):
     aligned: bool = setting(
         False, "Already aligned", "The views share a frame of reference, and are not registered."
     )

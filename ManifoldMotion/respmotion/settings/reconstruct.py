@@ -62,7 +62,18 @@ class ScanSettings(SeriesChoice):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AlignSettings(Settings):
+class InhaleChoice(Settings):
+    inhale_frame: int | None = setting(
+        None,
+        "A frame at inhale",
+        "Needed only if a check says that the images do not show which end of the breath is inhale.",
+        limits=(0, 1e6),
+        advanced=True,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class AlignSettings(InhaleChoice):
     method: str = setting(
         METHODS[0], "Method", "How slices of one breathing state are found.", choices=METHODS
     )
@@ -148,6 +159,12 @@ class PlanSettings(BinSettings):
         "Contour's frame",
         "The frame that the contour was drawn on. In Slicer, by default the one shown.",
         limits=(0, 1e6),
+    )
+    contour_bin: str | None = setting(
+        None,
+        "Contour's bin",
+        "If the contour was drawn on a sorted volume instead: exhale, inhale, or the number of a bin, from 0.",
+        suggestions=("exhale", "inhale"),
     )
     dicom_of: Path | None = setting(
         None, "DICOM", "The scan's own DICOM folder. Each bin is then also written as a series of that study."

@@ -2,12 +2,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from respmotion.errors import InputError
-from respmotion.settings.base import Settings, setting
-from respmotion.settings.reconstruct import ScanSettings
+from respmotion.settings.base import setting
+from respmotion.settings.reconstruct import InhaleChoice, ScanSettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrackerSettings(Settings):
+class TrackerSettings(InhaleChoice):
     method: str = setting(
         "joint",
         "Tracker",
@@ -33,7 +33,7 @@ class FollowSettings(TrackerSettings):
     calibration: int | None = setting(
         None,
         "Calibration",
-        "How many of the first slices calibrate. Default: ten at each position.",
+        "How many of the first slices calibrate. Default: ten at each position, and at least three breaths.",
         limits=(1, 1e6),
     )
     exhale: Path | None = setting(

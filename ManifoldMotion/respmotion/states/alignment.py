@@ -8,8 +8,11 @@ import numpy as np
 from respmotion.manifold.cues import ShapeCue, TimeCue, add_trace
 from respmotion.manifold.maps import Costs, Features
 from respmotion.progress import track
+from respmotion.states.depth import SliceDepths, scan_polarity
+from respmotion.states.exhale import Polarity
 from respmotion.states.measuring import Measured
 from respmotion.states.neighbours import NeighbourCue
+from respmotion.states.signal import diaphragm_mixture
 from respmotion.states.start import first_states, next_dimension
 from respmotion.values import SliceScan
 
@@ -30,6 +33,8 @@ class Alignment:
     variance: np.ndarray  # (frame,)
     expected: np.ndarray | None  # the states as the slices before and after predict them
     mm: float  # RMS motion for one unit
+    signal: np.ndarray  # (frame,): the diaphragm's descent, on no particular scale
+    polarity: Polarity
 
 
 class _Aligner:
@@ -104,25 +109,19 @@ class _Aligner:
 def align(
     scan: SliceScan,
     measured: Sequence[Measured],
-    depths: Sequence[np.ndarray],
-    evidence: np.ndarray,
+    first: SliceDepths,
     trace: np.ndarray | None,
+    inhale_frame: int | None,
 ) -> Alignment:
-    """`depths` and `evidence` are those of `slice_depths`; `trace` is (frame, channel)."""
+    """`trace` is (frame, channel)."""
     aligner = _Aligner(scan, measured, trace)
     features, time = aligner.features, aligner.time
-    usable = [depth[m.sound] for depth, m in zip(depths, measured)]
     dimensions = int(np.clip(features.counts.min() // _SAMPLES_A_DIMENSION, 1, 2))
-    guesses = [
-        states
-        for cue, stack in zip(aligner.neighbours, scan.stacks)
-        for states in first_states(
-            features, cue, usable, evidence, dimensions, abs(stack.grid.normal[2]) > 0.7
-        )
-    ]
-    # Equal means would hide breathing that keeps step with the sweep; the rest at exhale is the same everywhere.
-    guesses = [own - own[own[:, 0] <= np.percentile(own[:, 0], _AT_REST)].mean(0) for own in guesses]
-    maps = aligner.with_the_dimensions_shown(aligner.solved(features.maps_for(guesses), _ROUNDS))
+    if len(measured) == 1:
+        maps = _largest_motion(features, measured[0], dimensions)
+    else:
+        maps = aligner.solved(_first_maps(scan, aligner, measured, first, dimensions), _ROUNDS)
+        maps = aligner.with_the_dimensions_shown(maps)
     states = features.states(maps)
     variance = np.where(features.sound[:, None], np.full(states.shape, _UNTIMED_VARIANCE), 1)
     if time:
@@ -130,14 +129,43 @@ def align(
         states, variance = time.smoothed(states)
     untied = ~_tied_to_the_first_stack(scan, time is not None)
     states[untied, 1:], variance[untied, 1:] = 0, 1
-    basis, mm = _by_effect(features.loadings(maps), measured)
-    inhaled = scan.in_frame_order(
-        [share * depth / (depth.std() or 1) for share, depth in zip(evidence, depths)]
-    )
-    basis[:, 0] *= -1 if (inhaled * features.sound) @ states @ basis[:, 0] < 0 else 1
-    return Alignment(
-        states @ basis, variance @ (basis**2).sum(1), time.expected @ basis if time else None, mm
-    )
+    loadings = features.loadings(maps)
+    basis, mm = _by_effect(loadings, measured)
+    # In axial slices the largest change is the diaphragm passing through them.
+    mixture = diaphragm_mixture(scan, measured, loadings, first.direction)
+    signal = states @ (basis[:, 0] if mixture is None else mixture)
+    polarity = scan_polarity(scan, first.images, signal, inhale_frame)
+    signal *= polarity.sign
+    if (signal - signal.mean()) @ states @ basis[:, 0] < 0:
+        basis[:, 0] *= -1
+    expected = time.expected @ basis if time else None
+    return Alignment(states @ basis, variance @ (basis**2).sum(1), expected, mm, signal, polarity)
+
+
+def _largest_motion(features: Features, measured: Measured, dimensions: int) -> np.ndarray:
+    """Maps for a single position, which has nothing to be aligned with: its principal components of motion."""
+    modes = measured.scores.shape[1]
+    axes = np.linalg.eigh(features.covariances[0, :modes, :modes])[1][:, ::-1]
+    maps = np.zeros((1, dimensions, features.width))
+    maps[0, :, :modes] = axes[:, :dimensions].T
+    return features.standardised(maps)
+
+
+def _first_maps(
+    scan: SliceScan, aligner: _Aligner, measured: Sequence[Measured], first: SliceDepths, dimensions: int
+) -> np.ndarray:
+    features = aligner.features
+    usable = [depth[m.sound] for depth, m in zip(first.depths, measured)]
+    guesses = [
+        states
+        for cue, stack in zip(aligner.neighbours, scan.stacks)
+        for states in first_states(
+            features, cue, usable, first.evidence, dimensions, abs(stack.grid.normal[2]) > 0.7
+        )
+    ]
+    # Equal means would hide breathing that keeps step with the sweep; the rest at exhale is the same everywhere.
+    guesses = [own - own[own[:, 0] <= np.percentile(own[:, 0], _AT_REST)].mean(0) for own in guesses]
+    return features.maps_for(guesses)
 
 
 def _tied_to_the_first_stack(scan: SliceScan, timed: bool) -> np.ndarray:

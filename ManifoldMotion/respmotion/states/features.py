@@ -17,7 +17,8 @@ def binning(position: SlicePosition) -> int:
 def binned_plane(position: SlicePosition) -> Grid:
     plane, factor = position.plane, binning(position)
     origin = plane.to_points((0, (factor - 1) / 2, (factor - 1) / 2))
-    return Grid((1, *(n // factor for n in plane.shape[1:])), origin, plane.steps * [[1], [factor], [factor]])
+    shape = (1, *(n // factor for n in plane.shape[1:]))
+    return Grid(shape, origin, plane.steps * [[1], [factor], [factor]], plane.oriented)
 
 
 def binned(position: SlicePosition) -> np.ndarray:

@@ -8,6 +8,7 @@ from scipy import fft
 
 from respmotion.errors import InputError
 from respmotion.parallel import each
+from respmotion.states.depth import SliceDepths
 from respmotion.states.features import binned_plane
 from respmotion.states.measuring import thinned
 from respmotion.values import Grid, SliceScan, separable
@@ -20,13 +21,9 @@ _STEP, _VISIBLE, _MOST_CHANGED = 2.5, 0.06, 0.03  # deviations; of the range; of
 _SHIFT_MM, _BETTER_SHIFTED = 4.0, 0.6
 
 
-def screen(
-    scan: SliceScan, images: Sequence[np.ndarray], depths: Sequence[np.ndarray], evidence: np.ndarray
-) -> int | None:
-    """Refuses what cannot be sorted. Gives the frame from which the picture has changed a little for good, if any.
-
-    `images` are the binned ones, and the rest is from `slice_depths`.
-    """
+def screen(scan: SliceScan, first: SliceDepths) -> int | None:
+    """Refuses what cannot be sorted. Gives the frame from which the picture has changed a little for good, if any."""
+    images = first.images
     if scan.counts.min() < 6 or min(min(own.shape[1:]) for own in images) < 4:
         return None
     samples = [thinned(np.arange(len(own)), 40) for own in images]
@@ -36,7 +33,9 @@ def screen(
     )
     if max(own.mean(0).var() / (own.var() or 1) for own in soft) < _LEAST_ANATOMY:
         raise InputError("the slices show no anatomy, only noise")
-    usual = float(np.array([np.ptp(np.percentile(own, [10, 90])) / 2.5 for own in depths]) @ evidence)
+    usual = float(
+        np.array([np.ptp(np.percentile(own, [10, 90])) / 2.5 for own in first.depths]) @ first.evidence
+    )
     if usual < _LEAST_BREATHING_MM:
         raise InputError(f"the scan shows no breathing: organs move by {usual:.1f} mm, as in a breath-hold")
     if np.count_nonzero(np.diff(scan.position_of)) < len(scan) / 4 and len(images) > 1:

@@ -18,7 +18,7 @@ def _whitened(values: np.ndarray) -> np.ndarray:
 
 def _without(values: np.ndarray, known: np.ndarray) -> np.ndarray:
     design = np.column_stack([known, np.ones(len(known))])
-    return values - design @ np.linalg.lstsq(design, values)[0]
+    return values - design @ np.linalg.lstsq(design, values, rcond=None)[0]
 
 
 def _handed_on(
@@ -28,7 +28,7 @@ def _handed_on(
     found = {start: states}
     for p in (*range(start + 1, len(scores)), *range(start - 1, -1, -1)):
         before = p - 1 if p > start else p + 1
-        motion = np.linalg.lstsq(found[before], scores[before])[0] @ cue.modes[before]
+        motion = np.linalg.lstsq(found[before], scores[before], rcond=None)[0] @ cue.modes[before]
         found[p] = _whitened(
             scores[p] @ (cue.modes[p] @ (motion / (1 / cue.trust[p] + 1 / cue.trust[before])).T)
         )

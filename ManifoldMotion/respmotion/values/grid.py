@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,7 @@ class Grid:
     shape: tuple[int, ...]
     origin: np.ndarray
     steps: np.ndarray  # row a: the LPS vector of one step along array axis a
+    oriented: bool = True  # False if the file did not say how its axes lie in the patient
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "shape", tuple(int(n) for n in self.shape))
@@ -56,6 +57,11 @@ class Grid:
         return ("oblique " if normal.max() < 0.99 else "") + ("sagittal", "coronal", "axial")[normal.argmax()]
 
     @property
+    def has_default_axes(self) -> bool:
+        """Along x, y and z in turn: an axial scan's axes, but also what a writer puts when it knows none."""
+        return bool(np.allclose(abs(self.directions), np.eye(3)[::-1], atol=1e-6))
+
+    @property
     def centre(self) -> np.ndarray:
         return self.to_points((np.array(self.shape) - 1) / 2)
 
@@ -88,12 +94,15 @@ class Grid:
         """From the same first voxel to the same last, about `spacing` apart but never finer than now."""
         intervals = np.array(self.shape) - 1
         fewer = np.rint(intervals * self.spacing / np.asarray(spacing)).clip(1, None).clip(None, intervals)
-        return Grid(tuple(fewer + 1), self.origin, self.steps * (intervals.clip(1) / fewer.clip(1))[:, None])
+        steps = self.steps * (intervals.clip(1) / fewer.clip(1))[:, None]
+        return replace(self, shape=tuple(fewer + 1), steps=steps)
 
     def cropped(self, box: tuple[slice, ...]) -> "Grid":
         spans = [range(n)[part] for n, part in zip(self.shape, box)]
         steps = self.steps * [[span.step] for span in spans]
-        return Grid(tuple(map(len, spans)), self.to_points([span.start for span in spans]), steps)
+        return Grid(
+            tuple(map(len, spans)), self.to_points([span.start for span in spans]), steps, self.oriented
+        )
 
     def indices_in(self, other: "Grid") -> np.ndarray:
         """Where this grid's voxels lie in `other`: (3, *shape)."""
@@ -101,7 +110,7 @@ class Grid:
         return moved.coordinates()
 
     def plane(self, k: int) -> "Grid":
-        return Grid((1, *self.shape[1:]), self.origin + k * self.steps[0], self.steps)
+        return Grid((1, *self.shape[1:]), self.origin + k * self.steps[0], self.steps, self.oriented)
 
     def matches(self, other: "Grid") -> bool:
         """The same voxels, to a hundredth of one."""

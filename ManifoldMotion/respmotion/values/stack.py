@@ -37,9 +37,8 @@ class Stack:
         places = depths / depths[-1] * intervals
         places = np.where(abs(places - places.round()) < _EVEN, places.round(), places)
         steps = np.vstack([offsets[-1] / intervals, first.steps[1:]])
-        return cls(
-            frozen(members), Grid((intervals + 1, *first.shape[1:]), first.origin, steps), frozen(places)
-        )
+        grid = Grid((intervals + 1, *first.shape[1:]), first.origin, steps, first.oriented)
+        return cls(frozen(members), grid, frozen(places))
 
     @property
     def even(self) -> bool:

@@ -1,0 +1,82 @@
+"""Anatomy runs on from one position to the next, so breathing changes their pictures alike."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from respmotion.states.features import binned_plane
+from respmotion.values import SliceScan, separable
+
+OPPOSED = -0.3  # a likeness under which one position breathes in while the other breathes out
+_BLUR_MM = 6.0
+_CLEARLY = 0.7  # a correlation
+_MOST_DISSENT = (
+    0.25  # of the evidence; at the sides and front of the chest, ribs rise as the diaphragm descends
+)
+_SAME_ANATOMY = 0.6  # correlation of the mean images
+
+
+def likeness_to_next(
+    scan: SliceScan, images: Sequence[np.ndarray], depths: Sequence[np.ndarray]
+) -> np.ndarray:
+    """For each position, the cosine between its change with depth and that of the next one in its stack.
+
+    images: of each position, binned, (sample, row, column)
+    depths: of each position's samples, on any scale
+    Returns (position,), with NaN where there is no next position that shows the same anatomy.
+    """
+    means, changes = [], []
+    for position, own, depth in zip(scan.positions, images, depths):
+        change = np.tensordot((depth - depth.mean()).astype(np.float32), own, 1)
+        mean, change = separable.blurred(
+            np.array([own.mean(0), change])[:, None], binned_plane(position), _BLUR_MM
+        )
+        means.append(mean - mean.mean())
+        changes.append(change)
+    likeness = np.full(len(images), np.nan)
+    for p in (p for stack in scan.stacks for p in stack.members[:-1]):
+        if _cosine(means[p], means[p + 1]) >= _SAME_ANATOMY:
+            likeness[p] = _cosine(changes[p], changes[p + 1])
+    return likeness
+
+
+def in_step(
+    scan: SliceScan, images: Sequence[np.ndarray], depths: Sequence[np.ndarray], evidence: np.ndarray
+) -> list[np.ndarray]:
+    """`depths`, turned over where they run against their neighbours', as where ribs rise and no diaphragm shows.
+
+    Each run of positions that can be compared keeps the sign that most of its `evidence` has.
+    """
+    likeness = likeness_to_next(scan, images, depths)[:-1]
+    signs = np.cumprod([1, *np.where(likeness < OPPOSED, -1, 1)])
+    run_of = np.cumsum([0, *~(abs(likeness) > -OPPOSED)])
+    signs *= np.where(np.bincount(run_of, signs * evidence) < 0, -1, 1)[run_of]
+    return [sign * depth for sign, depth in zip(signs, depths)]
+
+
+def opposed_positions(
+    scan: SliceScan,
+    images: Sequence[np.ndarray],
+    depths: Sequence[np.ndarray],
+    evidence: np.ndarray,
+    signal: np.ndarray,
+) -> list[int] | None:
+    """Positions at which `signal` (frame,) breathes in while others breathe out. None if there is only one.
+
+    There are two witnesses, and the alignment need not have obeyed either: the change in the next position's
+    picture, and, where neighbours share no anatomy, the direction of each position's own `depths`.
+    """
+    if len(images) < 2:
+        return None
+    own = [signal[position.frames] for position in scan.positions]
+    opposed = likeness_to_next(scan, images, own) < OPPOSED
+    follows = np.array([_cosine(a - a.mean(), b - b.mean()) for a, b in zip(own, depths)])
+    minority = min(follows > _CLEARLY, follows < -_CLEARLY, key=lambda side: evidence[side].sum())
+    if evidence[minority].sum() > _MOST_DISSENT:
+        opposed |= minority
+    return np.flatnonzero(opposed).tolist()
+
+
+def _cosine(a: np.ndarray, b: np.ndarray) -> float:
+    a, b = a.ravel().astype(float), b.ravel().astype(float)
+    return float(a @ b / (np.linalg.norm(a) * np.linalg.norm(b) or 1))
