@@ -11,17 +11,18 @@ from respmotion.io.images import write_volume
 from respmotion.io.points import read_points
 from respmotion.io.scans import read_scan
 from respmotion.io.tables import write_table
+from respmotion.jobs.polarity import check_polarity
 from respmotion.jobs.report import Report
 from respmotion.jobs.wording import in_one_line
 from respmotion.progress import track
 from respmotion.settings.track import TrackSettings
 from respmotion.states import LOW_CONFIDENCE
 from respmotion.tracking.base import Tracker, require_inside
+from respmotion.tracking.breaths import calibration_length
 from respmotion.tracking.calibration import calibrate
 from respmotion.tracking.store import save_tracker
 from respmotion.values import SliceScan, motion
 
-_USUAL_SWEEPS = 10
 _MOST_DOUBTFUL = 0.1
 
 
@@ -37,13 +38,15 @@ def run(source: Path, settings: TrackSettings, report: Report) -> None:
     if len(scan.stacks) == 1:
         report.say("No slice crosses the others, so motion through them is only roughly known.")
     require_inside(points, scan.stacks[0].grid)
-    first = settings.calibration or 1 + max(int(p.frames[:_USUAL_SWEEPS][-1]) for p in scan.positions)
+    first = settings.calibration or calibration_length(scan)
     if first >= len(scan):
         raise InputError(f"--calibration: {first} slices leave none of the scan's {len(scan)} to track")
     if len(unseen := np.setdiff1d(scan.position_of, scan.position_of[:first])):
         raise InputError(f"the calibration is too short: its {first} slices never reach position {unseen[0]}")
     with report.timed("calibrate"):
         tracker = calibrate(scan.first(first), exhale, settings)
+    if tracker.polarity:
+        check_polarity(tracker.polarity, report)
     with report.timed("track"):
         _replay(tracker, scan, range(first, len(scan)), points, settings, report)
     write_volume(report.folder / "exhale.nrrd", tracker.exhale.unsorted(0))
@@ -93,4 +96,5 @@ def _replay(
         f", the first at frame {low[0]}." if len(low) else "."
     )
     report.check("Confidence", passed := len(low) <= _MOST_DOUBTFUL * len(frames), detail)
-    report.say(*[detail] * bool(passed and len(low)))
+    if passed and len(low):
+        report.say(detail)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from respmotion.errors import InputError
+from respmotion.states.exhale import Polarity
 from respmotion.values import DisplacementField, Grid, SliceScan, Volume
 from respmotion.values.arrays import require_finite
 
@@ -18,6 +19,7 @@ class Tracker:
 
     def __init__(self, exhale: SliceScan) -> None:
         self.exhale = exhale
+        self.polarity: Polarity | None = None  # how the calibration found exhale; not saved
         self.planes: Sequence[Grid] = [position.plane for position in exhale.positions]
 
     def update(self, image: Volume, time: float | None = None) -> float | None:

@@ -11,12 +11,12 @@ from respmotion.progress import track
 from respmotion.registration.modes import ModeReader, softened
 from respmotion.settings.track import TrackerSettings
 from respmotion.states.alignment import align
-from respmotion.states.depth import slice_depths
-from respmotion.states.features import binned
+from respmotion.states.depth import scan_polarity, slice_depths
 from respmotion.states.measuring import Measured, measure, spread_out
 from respmotion.states.screening import screen
 from respmotion.tracking.aamm import AutoadaptiveModel
 from respmotion.tracking.base import Tracker, position_among
+from respmotion.tracking.breaths import require_breaths
 from respmotion.tracking.forecast import History
 from respmotion.tracking.joint import JointTracker, nodes_for, terms_of
 from respmotion.tracking.model import MotionModel
@@ -41,17 +41,24 @@ def calibrate(
             f"and each needs {FEWEST_SAMPLES}"
         )
     held = None if exhale is None else _matching(scan, exhale)
-    images = each(binned, scan.positions)
-    depths, evidence = slice_depths(scan, images)
-    screen(scan, images, depths, evidence)
+    first = slice_depths(scan)
+    require_breaths(scan, first)
+    screen(scan, first)
     if settings.method == "aamm":
-        held = held or [position.images[depth.argmin()] for position, depth in zip(scan.positions, depths)]
-        return AutoadaptiveModel.of(
+        polarity = scan_polarity(
+            scan, first.images, scan.in_frame_order(list(first.depths)), settings.inhale_frame
+        )
+        held = held or [
+            p.images[(polarity.sign * own).argmin()] for p, own in zip(scan.positions, first.depths)
+        ]
+        theirs = AutoadaptiveModel.of(
             scan, _one_sweep(scan, held), not settings.no_adaptation, not settings.no_crossing
         )
+        theirs.polarity = polarity
+        return theirs
     measured = each(measure, scan.positions, "Measuring motion")
-    states = align(scan, measured, depths, evidence, None).states
-    states = states - states[states[:, 0] <= np.percentile(states[:, 0], 20)].mean(0)
+    found = align(scan, measured, first, None, settings.inhale_frame)
+    states = found.states - found.states[found.signal <= np.percentile(found.signal, 20)].mean(0)
     drives = [_drive(states[position.frames], own) for position, own in zip(scan.positions, measured)]
     if held is None:
         held = [own.motion.images(drive[:1])[0] for own, drive in zip(measured, drives)]
@@ -61,6 +68,7 @@ def calibrate(
     model = _first_model(reference, measured, drives, states)
     misfits = np.ones((len(measured), 2))
     tracker = JointTracker(reference, model, history, misfits, times is not None, not settings.no_adaptation)
+    tracker.polarity = found.polarity
     _refine(tracker, scan)
     return tracker
 

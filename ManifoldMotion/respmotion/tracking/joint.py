@@ -22,12 +22,13 @@ _STATE_WEIGHT = 0.02
 _SURPRISE = 9.0  # a new pattern must not be held back by the old rhythm
 _HALF_CONFIDENT_MM = 1.5
 _MISFIT = 2.5
+_SAMPLED_NODES = 1000
 _MODEL_PARTS = ("modes", "normal", "pull", "stiffness")
 
 
 class Reading(NamedTuple):
     state: np.ndarray
-    variance: float
+    covariance: np.ndarray  # of the state
     shift_mm: float  # of the whole slice, beyond what breathing does
     misfit: float  # RMS, in the image's units
     comparison: Comparison
@@ -63,7 +64,6 @@ class JointTracker(Tracker):
         self.views = [
             [View(slab, plane, model.nodes, n) for n in (2, 1)] for slab, plane in zip(slabs, self.planes)
         ]
-        self._mm = float(np.percentile(np.linalg.norm(model.modes[:, 3:6], axis=1), 85))
 
     def _update(self, position: int, image: np.ndarray, time: float | None) -> float:
         history, last = self.history, self.history.times[-1]
@@ -76,7 +76,7 @@ class JointTracker(Tracker):
         reading = self.read(position, image, expected, _SURPRISE * doubt.clip(0.1))
         usual = self.misfits[position] @ [1, abs(reading.state[0])]
         odd = (reading.misfit / usual - 1) / (_MISFIT - 1)
-        errors = reading.variance * self._mm**2 + reading.shift_mm**2
+        errors = self._squared_error(reading.covariance) + reading.shift_mm**2
         confidence = float(1 / (1 + errors / _HALF_CONFIDENT_MM**2 + max(odd, 0) ** 4))
         sound = confidence >= LOW_CONFIDENCE
         history.add(now, reading.state if odd < 1 else expected, sound)
@@ -84,6 +84,15 @@ class JointTracker(Tracker):
             self.learn(position, reading.state, reading.comparison, reading.weights)
             self.model.relax(self.views[position][-1].nodes)
         return confidence
+
+    def _squared_error(self, covariance: np.ndarray) -> float:
+        """What the doubt in the state means in mm^2, at the nodes that move most: trace(U C U').
+
+        Each dimension counts by its own motion U. One that moves nothing can hardly be read, and need not be.
+        """
+        some = self.model.modes[:: len(self.model.modes) // _SAMPLED_NODES + 1]
+        modes = some[:, 3:-3].reshape(len(some), -1, 3)
+        return float(np.percentile(np.einsum("nkc,kl,nlc->n", modes, covariance, modes), 85))
 
     def read(
         self, position: int, image: np.ndarray, expected: np.ndarray, doubt: np.ndarray, search: bool = True
@@ -118,14 +127,10 @@ class JointTracker(Tracker):
         shift = np.linalg.solve(
             free + (1e-4 * np.diag(np.diag(free)) + np.eye(len(free))), design @ (weights * misses)
         )[-2:]
-        variance, shift_mm = (
-            float(np.trace(np.linalg.inv(normal + np.diag((_SURPRISE - 1) / doubt)))),
-            float(np.linalg.norm(shift)),
-        )
         return Reading(
             state,
-            variance,
-            shift_mm,
+            np.linalg.inv(normal + np.diag((_SURPRISE - 1) / doubt)),
+            float(np.linalg.norm(shift)),
             float(np.sqrt(spread)),
             Comparison(misses, slopes, weights > 0),
             weights,

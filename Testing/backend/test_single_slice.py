@@ -1,0 +1,51 @@
+"""Cines of one slice, which have no other position to be aligned with."""
+
+import numpy as np
+import pytest
+
+from respmotion import InputError, calibrate, reconstruct
+from respmotion.simulation.export import write_scan
+from respmotion.tracking.breaths import calibration_length
+from support.scans import imaged, planes_of, states_of
+
+TIMES = 0.2 * np.arange(170)
+BREATHS = np.sin(TIMES * np.pi / 3.6) ** 4
+
+
+def cine(subject, depths, orientation="sagittal"):
+    states = states_of(depths)
+    states[:, 3] = np.sin(TIMES * 2 * np.pi / 0.9)
+    return imaged(subject, planes_of(subject, orientation, 1, pixel=4), states, TIMES), states
+
+
+def test_ordinary_breaths_keep_their_depth_beside_sighs(subject):
+    depths = BREATHS * np.where(np.isin(TIMES // 3.6, (1, 6)), 1.4, 0.55)
+    signal = reconstruct(cine(subject, depths)[0]).signal
+    assert abs(np.polyval(np.polyfit(signal, depths, 1), signal) - depths).max() < 0.08
+
+
+@pytest.mark.parametrize("orientation", ["sagittal", "coronal"])
+@pytest.mark.parametrize("held_at", [0, 1], ids=["at exhale", "at inhale"])
+def test_a_calibration_waits_out_a_pause(subject, command, tmp_path, orientation, held_at):
+    depths = np.where(7.2 + 1.8 * held_at > TIMES, held_at, BREATHS)
+    scan, states = cine(subject, depths, orientation)
+    with pytest.raises(InputError, match="no breathing in and out"):
+        calibrate(scan.first(30))
+    target, plane = subject.anatomy.dome - [0, 0, 10], scan.positions[0].plane
+    target += plane.normal * ((plane.origin - target) @ plane.normal)
+    (tmp_path / "p.csv").write_text("x,y,z\n" + ",".join(map(str, target)))
+    write_scan(tmp_path / "cine", scan, 8)
+    command("track", tmp_path / "cine", "-o", tmp_path / "out", "--points", tmp_path / "p.csv")
+    rows = np.genfromtxt(tmp_path / "out/trajectories.csv", delimiter=",", names=True)
+    true = subject.trajectory(target, states)[rows["frame"].astype(int), 2]
+    assert len(rows) > 70 and abs(rows["z"] - true).mean() < 1.5
+
+
+@pytest.mark.parametrize("length", [None, 40, 90, 130])
+def test_no_length_of_calibration_disables_tracking(subject, length):
+    scan, states = cine(subject, 1.6 * BREATHS)
+    length = length or calibration_length(scan)
+    tracker, target = calibrate(scan.first(length)), subject.anatomy.dome - [0, 0, 10]
+    for frame in range(length, length + 30):
+        assert tracker.update(scan.slice_at(frame), TIMES[frame]) > 0.6
+        assert abs(tracker.points(target) - subject.trajectory(target, states[[frame]]))[0, 2] < 2.5
