@@ -174,3 +174,17 @@ def test_frames_that_miss_a_lesion_cannot_smear_it():
 def test_ssim_has_its_closed_form_on_even_images():
     a, b = np.full((20, 20), 2.0), np.full((20, 20), 3.0)
     assert np.allclose(similarity_map(a, b, 10), (2 * 6 + 0.01) / (4 + 9 + 0.01))
+
+
+@pytest.mark.parametrize("noise", [0.004, 0.02])
+def test_coarse_ct_is_never_made_worse_and_stays_above_its_floor(chest_ct, noise):
+    grid = Grid.axial((26, 34, 30), 6, (-170, -100, -70))
+    made = simulate_series(SimulateSettings(kind="phases", volumes=6, noise=noise), chest_ct, grid)
+    done = hold_breath(made.series)
+    errors = fusion_errors(made, done.volume, done.reference_frame)
+    assert errors["fused"] < 1.01 * errors["one_frame"]
+    true = made.truth(done.reference_frame).voxels
+    assert np.std(done.volume.voxels - true) < 0.9 * np.std(done.reference.voxels - true)
+    middle = hold_breath(made.series, FusionSettings(reference="mid-position"))
+    floor = min(frame.voxels.min() for frame in made.series)
+    assert min(volume.voxels.min() for volume in (done.volume, middle.volume, middle.reference)) >= floor

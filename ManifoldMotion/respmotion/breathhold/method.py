@@ -9,6 +9,7 @@ from respmotion.breathhold.fusion import fuse
 from respmotion.breathhold.gates import FrameQuality, Inspector, failed_gates
 from respmotion.breathhold.motion import Alignment, Fields, breathing_signal, from_mid_position
 from respmotion.breathhold.organs import carried, frame_drawn_on, moving_organs
+from respmotion.breathhold.shrinkage import shrunk_to_reference
 from respmotion.breathhold.surrogate import TraceFit, fit_trace, smoothed
 from respmotion.breathhold.survey import Survey, time_weights
 from respmotion.errors import InputError
@@ -17,6 +18,7 @@ from respmotion.registration.masks import mask_on, signed_distance
 from respmotion.registration.pyramid import Images, voxel_size
 from respmotion.registration.warping import warp
 from respmotion.settings.breathhold import FusionSettings
+from respmotion.states.exhale import Polarity
 from respmotion.values import Trace, Volume, VolumeSeries
 
 _KEPT_BYTES = 1e9  # of frames; the rest are read again for each pass
@@ -36,6 +38,7 @@ class BreathHold:
     failures: list[list[str]]
     trace: TraceFit | None
     mask_frame: int | None  # that a single mask was taken to belong to
+    polarity: Polarity
 
 
 def hold_breath(
@@ -96,7 +99,7 @@ def hold_breath(
         causes = ", ".join(sorted({name.lower() for failed in failures for name in failed}))
         raise InputError(f"no frame could be aligned with the reference, frame {number} (failed: {causes})")
 
-    signal = breathing_signal(fields, organs, kept)
+    signal = breathing_signal(fields, organs, kept, survey.signal)
     if surrogate:
         trace = Trace(surrogate(series, signal, kept))
     fit = fit_trace(trace, signal, series.times, start, kept) if trace else None
@@ -104,7 +107,11 @@ def hold_breath(
     if settings.reference == "mid-position":
         shares = shares * kept / (shares @ kept)
         fields, held = from_mid_position(fields, shares), shares @ signal
-        reference = Volume(warp(reference, fields[number], reference.grid)[0], reference.grid)
+        # Sharp interpolation overshoots at edges, which would put values below the CT number of air.
+        moved = warp(reference, fields[number], reference.grid)[0]
+        reference = Volume(
+            moved.clip(reference.voxels.min(), reference.voxels.max(), out=moved), reference.grid
+        )
         organs, distance = (
             Volume(warp(v, fields[number], grid, sharp=False)[0], grid) for v in (organs, distance)
         )
@@ -118,6 +125,7 @@ def hold_breath(
     fused = fuse(
         reference, weights[number], lambda n: warp(series[n], fields[n], reference.grid), others, organs
     )
+    fused = shrunk_to_reference(fused, reference)
     return BreathHold(
         fused.volume,
         fused.uncertainty,
@@ -131,6 +139,7 @@ def hold_breath(
         failures,
         fit,
         drawn,
+        survey.polarity,
     )
 
 
