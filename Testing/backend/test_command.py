@@ -50,9 +50,9 @@ def test_bad_input_is_refused_in_one_line(refusal, scan_folder, tmp_path):
 def test_only_an_untouched_result_of_ours_is_overwritten_and_only_when_asked(command, refusal, tmp_path):
     write_stack(scan := tmp_path / "scan")
     job, out = ("reconstruct", scan, "--no-pictures", "--method", "sam"), tmp_path / "out"
-    assert "Failed check: Enough samples" in command(*job, "-o", out)
+    assert "Failed check: Enough samples" in command(*job, "-o", out, exits=3)
     assert "already exists" in refusal(*job, output=out)
-    command(*job, "-o", out, "--overwrite", "--bins", "3")
+    command(*job, "-o", out, "--overwrite", "--bins", "3", exits=3)
     assert len(read_image_file(out / "volumes.seq.nrrd").frames) == 3
     (out / "contour.nrrd").write_text("an hour's work")
     assert "contour.nrrd" in refusal(*job, "--overwrite", output=out)

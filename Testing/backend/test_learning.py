@@ -11,17 +11,24 @@ from respmotion.breathhold.surrogate import smoothed
 from respmotion.io.images import read_volume, write_volume
 from respmotion.io.sequences import write_sequence
 from respmotion.jobs.networks import load_segmenter
+from respmotion.learning.alignment import SignalReader
 from respmotion.learning.dqn import train_smoother
 from respmotion.registration.masks import dice
 from respmotion.settings.simulate import SimulateSettings
 from respmotion.simulation.series import simulate_series, spoilt_traces
-from respmotion.values import Grid, Volume
+from respmotion.values import Grid, Volume, VolumeSeries
 
 
 @pytest.fixture(scope="module")
 def made(subject):
     grid = Grid.axial((24,) * 3, 5, subject.anatomy.dome - [45, 60, 65])
     return simulate_series(SimulateSettings(kind="volumes", volumes=20, noise=0.05), subject, grid)
+
+
+@pytest.fixture(scope="module")
+def unseen(made):
+    settings = SimulateSettings(kind="volumes", volumes=8, noise=0.05, seed=1)
+    return simulate_series(settings, made.subject, made.series[0].grid)
 
 
 @pytest.fixture(scope="module")
@@ -55,14 +62,11 @@ def test_a_unetr_learns_from_one_mask_and_outlines_frames_that_it_never_saw(made
 
 
 def test_a_signal_learned_on_its_encoder_is_saved_and_applied_to_another_series(
-    made, trained, command, refusal, tmp_path
+    unseen, trained, command, refusal, tmp_path
 ):
     model = ("--model", trained / "model")
     command("breathhold", trained / "s.seq.nrrd", "-o", tmp_path / "a", *model, "--surrogate=learned")
-    other = simulate_series(
-        SimulateSettings(kind="volumes", volumes=8, noise=0.05, seed=1), made.subject, made.series[0].grid
-    )
-    write_sequence(tmp_path / "b.seq.nrrd", other.series)
+    write_sequence(tmp_path / "b.seq.nrrd", unseen.series)
     saved = ("--surrogate-model", tmp_path / "a/surrogate.npz")
     command("breathhold", tmp_path / "b.seq.nrrd", "-o", tmp_path / "b", *model, *saved)
     report, rows = (
@@ -70,23 +74,49 @@ def test_a_signal_learned_on_its_encoder_is_saved_and_applied_to_another_series(
         np.genfromtxt(tmp_path / "b/weights.csv", delimiter=",", names=True),
     )
     assert report["signal_source"] == "learned"
-    assert np.corrcoef(rows["signal"], other.states[:, 0])[0, 1] > 0.95
+    assert np.corrcoef(rows["signal"], unseen.states[:, 0])[0, 1] > 0.95
     assert (
-        dice(read_volume(tmp_path / "b/organs.nrrd").voxels, lung(other, report["reference_frame"]).voxels)
+        dice(read_volume(tmp_path / "b/organs.nrrd").voxels, lung(unseen, report["reference_frame"]).voxels)
         > 0.9
     )
     assert "another --model" in refusal("breathhold", tmp_path / "b.seq.nrrd", *saved)
 
 
 @pytest.mark.parametrize("fault", ["200 ms jitter", "30% noise", "60% dropouts", "no trace"])
-def test_the_learned_signal_survives_a_bad_trace(made, fault):
-    trace, rough = (
-        spoilt_traces(made, 0)[fault],
-        made.states[:, 0] + np.random.default_rng(0).normal(0, 0.05, 20),
-    )
+def test_the_learned_signal_survives_a_bad_trace_and_reads_frames_that_it_never_saw(made, unseen, fault):
+    trace = spoilt_traces(made, 0)[fault]
     learned = LearnedSignal(trace and smoothed(trace, "ema"))
-    assert np.corrcoef(learned(made.series, rough, np.ones(20, bool)), made.states[:, 0])[0, 1] > 0.95
-    assert learned.trace_used == bool(trace)
+    learned(made.series, made.states[:, 0] + np.random.default_rng(0).normal(0, 0.05, 20), np.ones(20, bool))
+    assert learned.generalises and learned.trace_used == bool(trace)
+    read = LearnedSignal(reader=learned.reader)(unseen.series, np.zeros(8), np.ones(8, bool))
+    assert np.corrcoef(read, unseen.states[:, 0])[0, 1] > 0.95
+
+
+def test_a_network_that_only_repeats_its_lesson_is_found_out(made):
+    lesson, learned = np.random.default_rng(0).permutation(made.states[:, 0]), LearnedSignal()
+    assert np.array_equal(learned(made.series, lesson, np.ones(20, bool)), lesson)
+    assert learned.generalises is False
+
+
+def test_a_network_that_learned_nothing_fails_its_checks_and_is_not_used(
+    trained, failed_checks, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("respmotion.learning.alignment.optimise", lambda *_: None)
+    job = ("breathhold", trained / "s.seq.nrrd")
+    assert failed_checks(*job, "--surrogate=learned", output=tmp_path / "a") == {
+        "Learned signal on held-out frames"
+    }
+    assert json.loads((tmp_path / "a/report.json").read_text())["signal_source"] == "images"
+    monkeypatch.setattr(SignalReader, "__call__", lambda _, inputs: np.arange(len(inputs)) % 2.0)
+    assert failed_checks(*job, "--surrogate-model", tmp_path / "a") == {"Learned signal fits the images"}
+
+
+def test_a_network_that_disagrees_with_held_out_masks_fails_its_check(made, trained, failed_checks, tmp_path):
+    masks = np.array([lung(made, n).voxels for n in range(20)])
+    masks[2::5, :, :, :8] = 0
+    write_sequence(tmp_path / "m.seq.nrrd", VolumeSeries.of(masks, made.series[0].grid))
+    options = ("--mask", tmp_path / "m.seq.nrrd", "--steps", 40, "--side", 32)
+    assert failed_checks("train", trained / "s.seq.nrrd", *options) == {"Held-out images"}
 
 
 class Payload:

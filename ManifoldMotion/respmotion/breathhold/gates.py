@@ -13,7 +13,8 @@ from respmotion.settings.register import EngineSettings
 from respmotion.values import DisplacementField, Volume
 from respmotion.values.sampling import LinearSampler
 
-_CRUSHED_BELOW = 0.2  # of its volume
+# Of its volume. The engine resists crushing below 0.45 and repairs folds, so a wrong field piles up just there.
+_CRUSHED_BELOW = 0.5
 _MOST_CRUSHED_PERCENT = 3.0
 _MOST_ROUND_TRIP_MM = 4.0
 _LEAST_BAND_DICE = 0.5

@@ -10,11 +10,14 @@ from respmotion.errors import InputError
 from respmotion.learning.alignment import HORIZON, SignalReader, train_reader
 from respmotion.learning.unetr import Segmenter, seen_at, standardised
 from respmotion.progress import track
+from respmotion.states.measuring import thinned
 from respmotion.values import Trace, Volume, VolumeSeries, separable
 
 _MINIATURE = {3: (24, 24, 24), 2: (48, 48)}
 _LONGEST_STEP_S = 0.25
 _LEAST_SOLID = 0.7
+_FEWEST_TO_JUDGE = 8  # frames, of which two can then be held out
+_MOST_ERROR = 0.5  # a network that has learned nothing scores 1
 
 
 def masks_from(segment: Callable[[Volume], Volume], series: VolumeSeries) -> VolumeSeries:
@@ -45,6 +48,12 @@ class LearnedSignal:
     encoder: Segmenter | None = None
     reader: SignalReader | None = None
     trace_used: bool = False
+    held_out: tuple[int, ...] = ()  # the frames that training did not see
+    held_out_error: float | None = None  # on those: RMS, over the deviation of the measured signal
+
+    @property
+    def generalises(self) -> bool | None:
+        return None if self.held_out_error is None else self.held_out_error <= _MOST_ERROR
 
     def __call__(self, series: VolumeSeries, from_images: np.ndarray, kept: np.ndarray) -> np.ndarray:
         def miniature(volume: Volume) -> np.ndarray:
@@ -52,14 +61,30 @@ class LearnedSignal:
 
         inputs = np.array(list(map(self.encoder.encoded if self.encoder else miniature, series)))
         if self.reader is None:
-            self.reader = train_reader(
-                inputs[kept], self._windows(series.times, from_images, kept)[kept], from_images[kept]
-            )
+            self.reader = self._trained(inputs, series.times, from_images, kept)
         if inputs.shape[1:] != self.reader.mean.shape:
             raise InputError(
                 "--surrogate-model was learned with another --model, or on another kind of series"
             )
-        return self.reader(inputs)
+        return from_images if self.generalises is False else self.reader(inputs)
+
+    def _trained(
+        self, inputs: np.ndarray, times: np.ndarray | None, from_images: np.ndarray, kept: np.ndarray
+    ) -> SignalReader:
+        """A network can repeat whatever taught it, so frames from all depths are held out to judge it by."""
+        by_depth = np.flatnonzero(kept)[np.argsort(from_images[kept])]
+        held = (
+            thinned(by_depth[1:-1], len(by_depth) // 4) if len(by_depth) >= _FEWEST_TO_JUDGE else by_depth[:0]
+        )
+        taught = np.setdiff1d(by_depth, held)
+        reader = train_reader(
+            inputs[taught], self._windows(times, from_images, kept)[taught], from_images[taught]
+        )
+        if len(held):
+            misses = reader(inputs[held]) - from_images[held]
+            self.held_out = tuple(sorted(held.tolist()))
+            self.held_out_error = float(np.sqrt(np.mean(misses**2)) / (from_images[kept].std() or 1))
+        return reader
 
     def _windows(self, times: np.ndarray | None, from_images: np.ndarray, kept: np.ndarray) -> np.ndarray:
         """From the trace, if what is left of it fits the images; else from the images."""

@@ -10,9 +10,10 @@ from respmotion.errors import InputError
 from respmotion.io.dicom.derived import DerivedSeries
 from respmotion.io.images import VOLUME_ENDINGS, write_field, write_volume
 from respmotion.io.limits import require_room
-from respmotion.io.series import SeriesInput, read_series
+from respmotion.io.series import SeriesInput, read_masks, read_series
 from respmotion.io.tables import write_table
 from respmotion.io.traces import read_trace
+from respmotion.jobs.masks import check_mask_frame
 from respmotion.jobs.report import Report
 from respmotion.learning import require_packages
 from respmotion.parallel import each
@@ -29,7 +30,7 @@ def run(source: Path, settings: BreathholdSettings, report: Report) -> None:
         series = found.frames
         if settings.frame_interval:
             series = replace(series, times=settings.frame_interval * np.arange(len(series)))
-        masks = read_series(settings.mask).frames if settings.mask else None
+        masks = read_masks(settings.mask) if settings.mask else None
         trace = read_trace(settings.trace) if settings.trace else None
         derived = DerivedSeries(next(iter(found.dicom_files), None)) if settings.dicom else None
     if (found.sweep_seconds or 0) > _LONGEST_SWEEP_S:
@@ -58,7 +59,8 @@ def run(source: Path, settings: BreathholdSettings, report: Report) -> None:
             )
         report.add(**paper_measures(held.volume, held.reference, held.distance, settings.band))
     _describe(held, found, settings, report)
-    _check(held, bool(settings.model or (masks and len(masks) > 1)), settings.learns, report)
+    check_mask_frame(report, masks, series, settings.mask_frame)
+    _check(held, bool(settings.model or (masks and len(masks) > 1)), settings, report)
     if report.pictures:
         from respmotion.jobs.pictures.breathhold import draw_breath_hold
 
@@ -112,10 +114,16 @@ def _describe(held: BreathHold, found: SeriesInput, settings: BreathholdSettings
     if held.mask_frame is not None:
         report.say(f"The mask was carried from frame {held.mask_frame}.")
     state = "the mid-position" if settings.reference == "mid-position" else f"frame {held.reference_frame}"
-    report.say(f"Fused {used} of them at {state}, as quiet as the mean of {effective:.1f} frames at best.")
+    report.say(
+        f"Fused {used} of them at {state}; noise is at best {effective**0.5:.1f} times lower than in one frame."
+    )
+    if not held.polarity.cue:
+        report.say(
+            "The images do not show which end of the breath is inhale, so the signal may be upside down."
+        )
 
 
-def _check(held: BreathHold, guided: bool, learned: bool, report: Report) -> None:
+def _check(held: BreathHold, guided: bool, settings: BreathholdSettings, report: Report) -> None:
     def worst(name: str, pick: np.ufunc) -> float:
         return float(pick.reduce([getattr(quality, name) for quality in held.qualities if quality]))
 
@@ -129,19 +137,15 @@ def _check(held: BreathHold, guided: bool, learned: bool, report: Report) -> Non
             *(worst("contrast", end) for end in (np.minimum, np.maximum))
         ),
     }
+    # A frame that fails is left out of the fusion; but the mid-position needs every frame, and every field is written.
+    essential = settings.reference == "mid-position" or settings.save_fields
     for gate, detail in details.items():
         failing = [str(frame) for frame, failed in enumerate(held.failures) if gate in failed]
         left_out = f"Left out: frame{'s' * (len(failing) > 1)} {', '.join(failing)}. " if failing else ""
-        report.check(gate, not failing, left_out + detail)
-    if fit := held.trace:
-        turned, ignored = (
-            ", turned upside down" * (fit.correlation < 0),
-            " The images gave the signal instead." * (not fit.agrees),
-        )
-        subject = "It" if learned else f"Read {fit.offset:+.2f} s later{turned}, it"
-        detail = f"{subject} correlates with the images at {abs(fit.correlation):.2f}."
-        report.check(
-            "Learned signal fits the images" if learned else "Trace fits the images",
-            fit.agrees,
-            detail + ignored,
-        )
+        report.check(gate, not failing, left_out + detail, essential)
+    if (fit := held.trace) and not settings.learns:
+        turned = ", turned upside down" if fit.correlation < 0 else ""
+        detail = f"Read {fit.offset:+.2f} s later{turned}, it correlates with the images at {abs(fit.correlation):.2f}."
+        if not fit.agrees:
+            detail += " The images gave the signal instead."
+        report.check("Trace fits the images", fit.agrees, detail, essential=False)

@@ -3,6 +3,7 @@
 import json
 import pickle
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -76,7 +77,23 @@ def hold_with_networks(
     held = hold_breath(series, settings, masks=masks, surrogate=learned)
     if learned.reader and not reader:
         write_archive(report.folder / SURROGATE, learned.reader.as_arrays(), FORMAT_VERSION)
+        _check_held_out(learned, report)
+    elif held.trace:
+        detail = f"It correlates with the measured motion at {abs(held.trace.correlation):.2f}."
+        report.check("Learned signal fits the images", held.trace.agrees, detail, essential=False)
+    if learned.generalises is False:
+        held = replace(held, trace=None)  # the measured signal stood in for it
     if trace:
         detail = "The signal was learned from " + ("both." if learned.trace_used else "the images alone.")
-        report.check("Trace fits the images", learned.trace_used, detail)
+        report.check("Trace fits the images", learned.trace_used, detail, essential=False)
     return held
+
+
+def _check_held_out(learned: LearnedSignal, report: Report) -> None:
+    detail = "There are too few frames to hold any out."
+    if learned.held_out_error is not None:
+        detail = (
+            f"On {len(learned.held_out)} frames that it never saw, it misses the measured motion by "
+            f"{learned.held_out_error:.0%} of that motion's deviation."
+        )
+    report.check("Learned signal on held-out frames", learned.generalises, detail)
