@@ -6,6 +6,7 @@ slicerMacroBuildScriptedModule(
     ManifoldMotionLib/application_logic.py
     ManifoldMotionLib/application_nodes.py
     ManifoldMotionLib/application_sections.py
+    ManifoldMotionLib/clicks.py
     ManifoldMotionLib/dicom_plugin.py
     ManifoldMotionLib/embedding.py
     ManifoldMotionLib/export_section.py
@@ -33,7 +34,8 @@ slicerMacroBuildScriptedModule(
     respmotion/breathhold/method.py
     respmotion/breathhold/motion.py
     respmotion/breathhold/organs.py
-    respmotion/breathhold/surrogate.py
+    respmotion/breathhold/shrinkage.py
+  respmotion/breathhold/surrogate.py
     respmotion/breathhold/survey.py
     respmotion/cli/__init__.py
     respmotion/cli/console.py
@@ -43,7 +45,8 @@ slicerMacroBuildScriptedModule(
     respmotion/compounding/gating.py
     respmotion/compounding/method.py
     respmotion/compounding/views.py
-    respmotion/errors.py
+    respmotion/convergence.py
+  respmotion/errors.py
     respmotion/evaluation/__init__.py
     respmotion/evaluation/baselines.py
     respmotion/evaluation/breathhold.py
@@ -55,6 +58,7 @@ slicerMacroBuildScriptedModule(
     respmotion/io/dicom/derived.py
     respmotion/io/dicom/files.py
     respmotion/io/dicom/folder.py
+    respmotion/io/dicom/kinds.py
     respmotion/io/dicom/mosaic.py
     respmotion/io/dicom/phases.py
     respmotion/io/dicom/pixels.py
@@ -62,6 +66,8 @@ slicerMacroBuildScriptedModule(
     respmotion/io/dicom/writing.py
     respmotion/io/gates.py
     respmotion/io/images.py
+    respmotion/io/itk_paths.py
+    respmotion/io/ledger.py
     respmotion/io/limits.py
     respmotion/io/memory.py
     respmotion/io/nifti.py
@@ -72,9 +78,13 @@ slicerMacroBuildScriptedModule(
     respmotion/io/scans.py
     respmotion/io/sequences.py
     respmotion/io/series.py
+    respmotion/io/shear.py
+    respmotion/io/short_frames.py
     respmotion/io/slices.py
+    respmotion/io/table_layout.py
     respmotion/io/tables.py
     respmotion/io/traces.py
+    respmotion/io/units.py
     respmotion/jobs/__init__.py
     respmotion/jobs/breathhold.py
     respmotion/jobs/compound.py
@@ -82,6 +92,7 @@ slicerMacroBuildScriptedModule(
     respmotion/jobs/evaluate.py
     respmotion/jobs/export.py
     respmotion/jobs/info.py
+    respmotion/jobs/masks.py
     respmotion/jobs/networks.py
     respmotion/jobs/output.py
     respmotion/jobs/pet.py
@@ -92,10 +103,12 @@ slicerMacroBuildScriptedModule(
     respmotion/jobs/pictures/evaluation.py
     respmotion/jobs/pictures/reconstruction.py
     respmotion/jobs/plan.py
-    respmotion/jobs/reconstruct.py
+    respmotion/jobs/polarity.py
+  respmotion/jobs/reconstruct.py
     respmotion/jobs/register.py
     respmotion/jobs/report.py
     respmotion/jobs/simulate.py
+    respmotion/jobs/staging.py
     respmotion/jobs/track.py
     respmotion/jobs/train.py
     respmotion/jobs/wording.py
@@ -120,6 +133,7 @@ slicerMacroBuildScriptedModule(
     respmotion/pet/__init__.py
     respmotion/pet/lesion.py
     respmotion/pet/method.py
+    respmotion/pet/weights.py
     respmotion/progress.py
     respmotion/reconstruction/__init__.py
     respmotion/reconstruction/bins.py
@@ -135,7 +149,9 @@ slicerMacroBuildScriptedModule(
     respmotion/reconstruction/thesis.py
     respmotion/registration/__init__.py
     respmotion/registration/batches.py
-    respmotion/registration/engine.py
+    respmotion/registration/body.py
+  respmotion/registration/contrast.py
+  respmotion/registration/engine.py
     respmotion/registration/flow.py
     respmotion/registration/folding.py
     respmotion/registration/jumps.py
@@ -143,6 +159,7 @@ slicerMacroBuildScriptedModule(
     respmotion/registration/level.py
     respmotion/registration/masks.py
     respmotion/registration/modes.py
+    respmotion/registration/outline.py
     respmotion/registration/pyramid.py
     respmotion/registration/regulariser.py
     respmotion/registration/rigid.py
@@ -171,16 +188,20 @@ slicerMacroBuildScriptedModule(
     respmotion/simulation/ultrasound.py
     respmotion/states/__init__.py
     respmotion/states/alignment.py
-    respmotion/states/depth.py
+    respmotion/states/continuity.py
+  respmotion/states/depth.py
+  respmotion/states/exhale.py
     respmotion/states/features.py
     respmotion/states/measuring.py
     respmotion/states/neighbours.py
     respmotion/states/screening.py
-    respmotion/states/start.py
+    respmotion/states/signal.py
+  respmotion/states/start.py
     respmotion/tracking/__init__.py
     respmotion/tracking/aamm.py
     respmotion/tracking/base.py
-    respmotion/tracking/calibration.py
+    respmotion/tracking/breaths.py
+  respmotion/tracking/calibration.py
     respmotion/tracking/forecast.py
     respmotion/tracking/joint.py
     respmotion/tracking/model.py
@@ -190,8 +211,10 @@ slicerMacroBuildScriptedModule(
     respmotion/values/arrays.py
     respmotion/values/field.py
     respmotion/values/grid.py
-    respmotion/values/itk.py
+    respmotion/values/inversion.py
+  respmotion/values/itk.py
     respmotion/values/motion.py
+    respmotion/values/patient.py
     respmotion/values/sampling.py
     respmotion/values/scan.py
     respmotion/values/separable.py
@@ -203,10 +226,12 @@ slicerMacroBuildScriptedModule(
     respmotion_slicer/__init__.py
     respmotion_slicer/batch.py
     respmotion_slicer/charts.py
+    respmotion_slicer/filing.py
     respmotion_slicer/folders.py
     respmotion_slicer/forms.py
     respmotion_slicer/geometry.py
     respmotion_slicer/installs.py
+    respmotion_slicer/layouts.py
     respmotion_slicer/logic.py
     respmotion_slicer/messages.py
     respmotion_slicer/panel.py

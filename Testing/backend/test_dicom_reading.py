@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pydicom
@@ -7,7 +8,8 @@ import pytest
 import SimpleITK as sitk
 from pydicom.uid import RLELossless
 
-from respmotion import InputError, ScanSettings, read_scan
+from respmotion import InputError, ScanSettings, read_scan, read_volume, write_volume
+from respmotion.io import itk_paths
 from respmotion.simulation.export import acquisition_tags, phantom_header
 from respmotion.values import Grid
 from support.dicom import (
@@ -184,3 +186,52 @@ def test_one_odd_header_is_refused_with_its_file(tmp_path, refusal, tags, cause)
     edit(tmp_path / "a3", **tags)
     line = refusal("reconstruct", tmp_path)
     assert cause in line and "a3" in line
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "names"),
+    [
+        ("DERIVED/PRIMARY/IP/IP/DERIVED", "DERIVED/PRIMARY/OP/OP/DERIVED", ["1-in-phase", "1-opposed-phase"]),
+        ("ORIGINAL/PRIMARY/M/IN_PHASE", "ORIGINAL/PRIMARY/M/OUT_PHASE", ["1-in-phase", "1-opposed-phase"]),
+        ("DERIVED/PRIMARY/F/F/DERIVED", "DERIVED/PRIMARY/FF/FF/DERIVED", ["1-fat", "1-fat-fraction"]),
+        ("ORIGINAL/PRIMARY/M_SE/M/SE", "ORIGINAL/PRIMARY/T2 MAP/T2/SE", ["1-m-se-m", "1-t2-map-t2"]),
+        ({"EchoTime": 2.3}, {"EchoTime": 4.6}, ["1-te2.3", "1-te4.6"]),
+        ({"DiffusionBValue": 50}, {"DiffusionBValue": 800}, ["1-b50", "1-b800"]),
+    ],
+)
+def test_contrasts_that_share_a_series_are_never_mixed(tmp_path, first, second, names):
+    header = phantom_header("MR", 5)
+    for prefix, kind in (("a", first), ("b", second)):
+        header.update(kind if isinstance(kind, dict) else {"ImageType": kind.split("/")})
+        write_stack(tmp_path, header=header, prefix=prefix)
+    for name in names:
+        assert marks(read_scan(tmp_path, ScanSettings(series=name))) == in_order()
+    with pytest.raises(InputError, match="kind of image"):
+        read_scan(tmp_path, ScanSettings(series="all"))
+
+
+def test_an_echo_time_that_varies_with_the_position_parts_nothing(tmp_path):
+    write_stack(tmp_path, tags=lambda p, s: timed(p, s) | {"EchoTime": 1.2 + 0.1 * p})
+    assert marks(read_scan(tmp_path)) == in_order()
+
+
+def test_on_windows_itk_is_given_names_that_it_can_open(tmp_path, monkeypatch):
+    """With stand-ins for the two calls that only Windows has."""
+    locales, opened, read_image = [], [], sitk.ReadImage
+    monkeypatch.setattr(itk_paths, "_ON_WINDOWS", True)
+    monkeypatch.setattr(itk_paths, "_short_name", Path)
+    monkeypatch.setattr(itk_paths.locale, "setlocale", lambda _, name: locales.append(name))
+    monkeypatch.setattr(
+        sitk, "ReadImage", lambda name, **more: opened.append(name) or read_image(name, **more)
+    )
+    write_stack(folder := tmp_path / "Müller")
+    for file in folder.iterdir():
+        dataset = pydicom.dcmread(file)
+        dataset.compress(RLELossless)
+        dataset.save_as(file)
+    scan = read_scan(folder)
+    assert marks(scan) == in_order()
+    assert len(opened) == 12 and all(name.isascii() for name in opened)
+    write_volume(folder / "a.nrrd", scan.unsorted(0))
+    assert read_volume(folder / "a.nrrd").grid.matches(AXIAL)
+    assert locales == [".UTF8", ".UTF8"]

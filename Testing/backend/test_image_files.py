@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from respmotion import InputError, ScanSettings, read_scan, write_volume
+from respmotion import InputError, ScanSettings, read_scan, write_field, write_volume
 from respmotion.io.images import read_image_file
+from respmotion.io.nifti import nifti_header
 from respmotion.io.sequences import write_sequence
-from respmotion.values import Grid, Volume, VolumeSeries
+from respmotion.values import DisplacementField, Grid, Volume, VolumeSeries
 from support.dicom import AXIAL, in_order, marked, marks, oblique
 
 FRAMES = np.array([[marked(AXIAL, p, s) for p in range(3)] for s in range(4)])
@@ -98,3 +99,43 @@ def test_a_timing_table_must_cover_every_slice(tmp_path):
     table.write_text("\n".join(["slice,volume,time", *rows[1:]]))
     with pytest.raises(InputError, match="one row for each"):
         read_scan(file, ScanSettings(timing=table))
+
+
+TILTED = Grid((12, 20, 16), (-10, 20, 30), [(0, 1.3, 4), (0, 2, 0), (2, 0, 0)])
+
+
+def places(image):
+    """Of every voxel, by ITK's own reckoning: (k, j, i, 3)."""
+    layout = image.GetSize(), image.GetOrigin(), image.GetSpacing(), image.GetDirection()
+    return sitk.GetArrayFromImage(sitk.PhysicalPointSource(sitk.sitkVectorFloat32, *layout))
+
+
+@pytest.mark.parametrize("grid", [TILTED, oblique(1, TILTED), TILTED.cropped(np.s_[::-1, :, ::-1])])
+@pytest.mark.parametrize("kind", ["volume", "mask", "sequence", "field"])
+def test_a_tilted_grid_written_as_nifti_keeps_its_anatomy_in_place(tmp_path, grid, kind):
+    centre, file = grid.to_points((8, 12, 9)), tmp_path / "a.nii.gz"
+    blob = np.exp(-((grid.points() - centre) ** 2).sum(-1) / 40).astype(np.float32)
+    if kind == "sequence":
+        write(file, np.array([blob, blob]), grid)
+    elif kind == "field":
+        write_field(file, DisplacementField(np.array([blob, blob, blob]), grid))
+    else:
+        write_volume(file, Volume(blob if kind == "volume" else np.uint8(7 * (blob > 0.2)), grid))
+    image = sitk.ReadImage(file)
+    image = image[:, :, :, 1] if kind == "sequence" else image
+    weights = sitk.GetArrayFromImage(image)
+    weights = weights[..., 2] if kind == "field" else weights
+    assert np.average(places(image), (0, 1, 2), weights) == pytest.approx(centre, abs=0.3)
+    if kind == "mask":
+        assert np.unique(weights).tolist() == [0, 7]
+    else:
+        assert weights.sum() == pytest.approx(blob.sum(), rel=0.02)
+
+
+def test_a_tilt_that_a_converter_kept_in_the_sform_is_read(tmp_path):
+    square = Grid.axial(TILTED.shape, (4, 2, 2), TILTED.origin)
+    write_volume(file := tmp_path / "a.nii", Volume(np.zeros(TILTED.shape, np.int16), square))
+    data = bytearray(file.read_bytes())
+    data[280:328] = nifti_header(TILTED, 1, np.dtype("i2"), None)[280:328]
+    file.write_bytes(data)
+    assert read_image_file(file).grid.matches(TILTED)

@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 
 from respmotion.errors import InputError
 from respmotion.values import Grid, SlicePosition, SliceScan, Timing
+from respmotion.values.patient import Patient
 
 Arrays = dict[str, np.ndarray]
 
@@ -26,7 +28,17 @@ def write_archive(path: Path, arrays: Mapping[str, Any], version: int) -> None:
 
 
 def read_archive(data: bytes | np.ndarray, newest: int) -> Arrays:
-    with np.load(io.BytesIO(bytes(data))) as archive:
+    stream = io.BytesIO(bytes(data))
+    try:
+        # numpy reads no further than an array's header says, and so may never reach its checksum.
+        with zipfile.ZipFile(stream) as members:
+            damaged = members.testzip()
+    except (RuntimeError, zlib.error):  # damage made it look encrypted or compressed
+        damaged = "its index"
+    if damaged:
+        raise InputError(f"{damaged} is damaged")
+    stream.seek(0)
+    with np.load(stream) as archive:
         arrays = dict(archive)
     if arrays["format_version"] > newest:
         raise InputError(f"format version {arrays['format_version']} needs a newer respmotion")
@@ -50,6 +62,7 @@ def scan_as_arrays(scan: SliceScan) -> dict[str, Any]:
         "origins": [plane.origin for plane in planes],
         "steps": [plane.steps for plane in planes],
         "about": [timing.kind, timing.source, scan.modality, *scan.notes],
+        "patient": scan.patient.for_storing(),
     }
     arrays |= {f"images{p}": position.images for p, position in enumerate(scan.positions)}
     return arrays | {
@@ -66,6 +79,6 @@ def scan_from_arrays(arrays: Arrays) -> SliceScan:
         )
     kind, source, modality, *notes = arrays["about"].tolist()
     start = float(arrays["start"]) if "start" in arrays else None
-    return SliceScan(
-        tuple(positions), Timing(kind, source, arrays.get("time"), start), modality, tuple(notes)
-    )
+    timing = Timing(kind, source, arrays.get("time"), start)
+    patient = Patient(*map(str, arrays.get("patient", ())))
+    return SliceScan(tuple(positions), timing, modality, tuple(notes), patient)

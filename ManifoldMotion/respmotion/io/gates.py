@@ -9,7 +9,19 @@ import pydicom
 
 from respmotion.errors import InputError
 from respmotion.io.dicom.tags import Tags
-from respmotion.io.tables import read_table
+from respmotion.io.tables import Table, read_table
+from respmotion.io.units import SECONDS
+
+# DICOM's Units (0054,1001): our name for each, and whether its values grow with a gate's duration.
+_UNITS = {
+    "BQML": ("Bq/ml", False),
+    "GML": ("SUV", False),
+    "CM2ML": ("SUV by body surface", False),
+    "CPS": ("counts/s", False),
+    "PROPCPS": ("proportional counts/s", False),
+    "CNTS": ("counts", True),
+    "PROPCNTS": ("proportional counts", True),
+}
 
 
 @dataclass(frozen=True)
@@ -53,12 +65,13 @@ def read_gate_table(path: Path, count: int) -> GateTable:
     if first is None:
         spans, windows, on_clock = table.seconds(table.require("duration"))[0], None, False
     else:
-        starts, on_clock = table.seconds(first)
-        ends = (
-            starts + table.seconds(table.require("duration", "end"))[0]
-            if last is None
-            else table.seconds(last)[0]
-        )
+        starts, on_clock = table.seconds(first, _unit_of(table, last))
+        if last is None:
+            ends = starts + table.seconds(table.require("duration", "end"))[0]
+        else:
+            ends, ends_on_clock = table.seconds(last, _unit_of(table, first))
+            if ends_on_clock != on_clock:
+                raise InputError(f"{path}: of start and end, only one holds times of day")
         spans = (ends - starts + 43200) % 86400 - 43200 if on_clock else ends - starts
         windows = np.column_stack([gates, starts, starts + spans])
     if spans.min() <= 0:
@@ -66,8 +79,15 @@ def read_gate_table(path: Path, count: int) -> GateTable:
     return GateTable(np.bincount(gates.astype(int), spans), windows, on_clock)
 
 
-def dicom_gating(files: Sequence[Path]) -> tuple[np.ndarray | None, str]:
-    """From one file of each gate: their durations if all have one, and the unit if it is a known one."""
+def _unit_of(table: Table, column: int | None) -> float:
+    """A unit that is written beside only one of start and end holds for both."""
+    if column is None or table.seconds(column)[1]:
+        return 1.0
+    return table.unit(column, SECONDS) or 1.0
+
+
+def dicom_gating(files: Sequence[Path]) -> tuple[np.ndarray | None, str, bool | None]:
+    """From one file of each gate: their durations if they have them; the unit, and whether it is a count, if known."""
     headers = [Tags([pydicom.dcmread(file, stop_before_pixels=True, force=True)]) for file in files]
     durations = np.array(
         [
@@ -77,7 +97,7 @@ def dicom_gating(files: Sequence[Path]) -> tuple[np.ndarray | None, str]:
             for h in headers
         ]
     )
-    unit = {"BQML": "Bq/ml", "GML": "SUV", "CNTS": "counts", "CPS": "counts/s"}.get(
-        headers[0].text("Units"), ""
-    )
-    return (durations / 1000 if (durations > 0).all() else None), unit
+    unit, in_counts = _UNITS.get(headers[0].text("Units"), ("", None))
+    # A gate that accepted no breath may say so with a duration of zero, or with none.
+    timed = np.mean(durations > 0) > 0.5
+    return (durations / 1000 if timed else None), unit, in_counts

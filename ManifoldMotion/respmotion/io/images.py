@@ -3,26 +3,30 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
 from respmotion.errors import InputError
+from respmotion.io.itk_paths import itk_path
+from respmotion.io.ledger import record_files
 from respmotion.io.limits import require_size
 from respmotion.io.memory import require_memory
-from respmotion.io.nifti import require_whole_nifti
+from respmotion.io.nifti import require_whole_nifti, with_sform_shear
 from respmotion.io.nrrd import frame_reader
+from respmotion.io.shear import squared_field, squared_volume
 from respmotion.values import DisplacementField, Grid, Volume, VolumeSeries
 from respmotion.values.arrays import require_finite
 from respmotion.values.itk import grid_of, to_itk
 
+_NIFTI = "NiftiImageIO"
 _FORMATS = {
     ".nrrd": "NrrdImageIO",
     ".nhdr": "NrrdImageIO",
-    ".nii": "NiftiImageIO",
-    ".nii.gz": "NiftiImageIO",
+    ".nii": _NIFTI,
+    ".nii.gz": _NIFTI,
     ".mha": "MetaImageIO",
     ".mhd": "MetaImageIO",
 }
@@ -67,18 +71,42 @@ def _reading(path: Path) -> Iterator[tuple[sitk.ImageFileReader, dict[str, str]]
         raise InputError(f"{path}: no such file")
     if not (io := image_format(path)):
         raise InputError(f"{path}: not a NRRD, NIfTI or MetaImage file")
+    record_files([path, *_detached_data(path)])
     reader.SetImageIO(io)
-    reader.SetFileName(str(path))
+    reader.SetFileName(itk_path(path))
     try:
         reader.ReadImageInformation()
         require_size((reader.GetNumberOfComponents(), *reader.GetSize()[::-1]), path)
         header = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys() if key.isascii()}
-        if io == "NiftiImageIO":
+        if io == _NIFTI:
             require_whole_nifti(path, header)
         yield reader, header
     except RuntimeError as error:
         cause = str(error).strip().splitlines()[-1]
         raise InputError(f"{path}: truncated or not a valid image ({cause[-120:]})") from None
+
+
+def _grid(reader: sitk.ImageFileReader, header: dict[str, str]) -> Grid:
+    """ITK gives every image an orientation, whether or not its file has one."""
+    grid, space = grid_of(reader), header.get("NRRD_space", "")
+    if reader.GetDimension() < 3 or (header.get("qform_code"), header.get("sform_code")) == ("0", "0"):
+        return replace(grid, oriented=False)
+    if reader.GetImageIO() == _NIFTI:
+        grid = with_sform_shear(grid, header)
+    if reader.GetImageIO() == "NrrdImageIO" and "superior" not in space:
+        # ITK's own 4D files name no space, but keep their axes in LPS.
+        return replace(grid, oriented=not space and not grid.has_default_axes)
+    # No scanner puts its first voxel exactly at zero; a script that saves a bare array does.
+    return replace(grid, oriented=bool(grid.origin.any()) or not grid.has_default_axes)
+
+
+def _detached_data(path: Path) -> list[Path]:
+    """The file that holds the voxels of a .nhdr or .mhd header."""
+    if path.suffix.lower() not in (".nhdr", ".mhd"):
+        return []
+    with path.open(encoding="utf-8", errors="replace") as file:
+        names = re.findall(r"^(?:data ?file:|ElementDataFile *=) *(.+?) *$", file.read(2**16), re.MULTILINE)
+    return [path.parent / name for name in names]
 
 
 def _type_of(reader: sitk.ImageFileReader) -> np.dtype:
@@ -102,17 +130,23 @@ def read_image_file(path: Path) -> ImageFile:
     )
     if len(size) > 4 or (len(size) == 4 and components > 1) or voxels.dtype.kind == "c":
         raise InputError(f"{path}: holds several values a voxel; one real value a voxel and frame is needed")
-    grid = grid_of(image)
+    grid = _grid(reader, header)
     frames = (np.moveaxis(voxels, -1, 0) if components > 1 else voxels).reshape(-1, *grid.shape)
     return ImageFile(
         _usable(frames, path), grid, _frame_times(path, header, image, len(frames)), len(size) > 2
     )
 
 
+def read_grid(path: Path) -> Grid:
+    """From the header alone."""
+    with _reading(path) as (reader, header):
+        return _grid(reader, header)
+
+
 def read_frames(path: Path) -> VolumeSeries:
     """One at a time, where the file allows it."""
     with _reading(path) as (reader, header):
-        count, grid = reader.GetNumberOfComponents(), grid_of(reader)
+        count, grid = reader.GetNumberOfComponents(), _grid(reader, header)
     sequence = count > 1 and reader.GetImageIO() == "NrrdImageIO"
     if sequence and (read := frame_reader(path, count, grid.shape, _type_of(reader))):
         times = _frame_times(path, header, reader, count)
@@ -150,10 +184,14 @@ def read_field(path: Path) -> DisplacementField:
 
 def write_field(path: Path | str, field: DisplacementField) -> None:
     """As ITK and Slicer read it."""
+    if image_format(Path(path)) == _NIFTI:
+        field = squared_field(field)
     write_image(Path(path), to_itk(np.moveaxis(field.vectors, 0, -1), field.grid))
 
 
 def write_volume(path: Path | str, volume: Volume) -> None:
+    if image_format(Path(path)) == _NIFTI:
+        volume = squared_volume(volume)
     write_image(Path(path), to_itk(volume.voxels, volume.grid))
 
 
@@ -161,6 +199,6 @@ def write_image(path: Path, image: sitk.Image) -> None:
     if path.exists():
         raise InputError(f"{path} already exists")
     try:
-        sitk.WriteImage(image, str(path))
+        sitk.WriteImage(image, itk_path(path))
     except RuntimeError as error:
         raise OSError(f"could not write {path.name}: {str(error).strip().splitlines()[-1]}") from None

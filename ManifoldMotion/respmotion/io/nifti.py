@@ -3,11 +3,14 @@
 import gzip
 import math
 import struct
+import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from respmotion.errors import InputError
+from respmotion.io.shear import squared_grid
 from respmotion.values import Grid
 from respmotion.values.arrays import require_finite
 
@@ -17,7 +20,7 @@ _BLOCK = 2**24
 
 
 def nifti_header(grid: Grid, count: int, dtype: np.dtype, interval: float | None) -> bytes:
-    """NIfTI-1 for `count` frames. The geometry is in the sform, which can hold any grid."""
+    """NIfTI-1 for `count` frames. The geometry is in the sform."""
     if count > 32767:
         raise InputError(f"NIfTI holds at most 32767 frames, not {count}; use --format nrrd")
     to_ras = np.column_stack([grid.steps[::-1].T, grid.origin]) * [[-1], [-1], [1]]
@@ -50,5 +53,16 @@ def require_whole_nifti(path: Path, header: dict[str, str]) -> None:
                 if floats:
                     require_finite(np.frombuffer(block, order + floats), path)
                 missing -= len(block)
-    except (EOFError, gzip.BadGzipFile):
-        raise InputError(f"{path}: the file is truncated") from None
+            file.read(1)  # gzip compares its checksum only on reaching the end
+    except (EOFError, gzip.BadGzipFile, zlib.error):
+        raise InputError(f"{path}: the file is truncated or damaged") from None
+
+
+def with_sform_shear(grid: Grid, header: dict[str, str]) -> Grid:
+    """Converters keep a gantry's tilt in the sform, which ITK then passes over for the squared qform."""
+    if header.get("sform_code") != str(_SCANNER_SPACE):
+        return grid
+    to_lps = np.array([header[f"srow_{axis}"].split() for axis in "xyz"], float) * [[-1], [-1], [1]]
+    to_lps *= {1: 1e3, 3: 1e-3}.get(int(header["xyzt_units"]) & 7, 1)  # from metres or microns
+    stated = replace(grid, origin=to_lps[:, 3], steps=to_lps[:, 2::-1].T)
+    return grid if squared_grid(stated).shape == grid.shape else stated

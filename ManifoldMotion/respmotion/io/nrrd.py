@@ -37,6 +37,8 @@ def frame_reader(
             try:
                 with gzip.open(source) as unpacked:
                     file.writelines(unpacked.read(size) for _ in range(count))
+                    if unpacked.read(1):  # gzip compares its checksum only on reaching the end
+                        raise EOFError
             except (EOFError, gzip.BadGzipFile, zlib.error):
                 file.truncate(0)
     lock = threading.Lock()

@@ -8,9 +8,12 @@ import numpy as np
 
 from respmotion.errors import InputError
 from respmotion.io.tables import Table, parse_table, read_text
+from respmotion.io.units import MILLIMETRES
 
 MOST_POINTS = 10_000
 _FROM = {"LPS": np.array([1.0, 1, 1]), "RAS": np.array([-1.0, -1, 1])}
+_SYSTEM = r"(?<![A-Z])([LR][AP][SI]|IJK|IEC)(?![A-Z])"
+_SPELLED_OUT = r"(LEFT|RIGHT)[-_, ]+(ANTERIOR|POSTERIOR)[-_, ]+(SUPERIOR|INFERIOR)"
 
 
 def read_points(path: Path) -> np.ndarray:
@@ -25,12 +28,45 @@ def read_points(path: Path) -> np.ndarray:
 def _from_table(text: str, path: Path) -> np.ndarray:
     table = parse_table(text, path)
     if not table.names and table.width == 3:
-        return np.column_stack([table.numbers(column) for column in range(3)])
-    names = next((names for names in ("xyz", "lps", "ras") if table.find(names[0]) is not None), "xyz")
-    columns = [table.require(name) for name in names]
-    in_cm = [bool(re.search(r"(?<![a-z])cm\b", table.names[column])) for column in columns]
-    values = np.column_stack([table.numbers(column) for column in columns]) * np.where(in_cm, 10, 1)
-    return values * _FROM["RAS" if names == "ras" else "LPS"]
+        axes, columns = "xyz", [0, 1, 2]
+    else:
+        axes = next((axes for axes in ("xyz", "lps", "ras") if table.find(axes[0]) is not None), "xyz")
+        columns = [table.require(axis) for axis in axes]
+    units = [table.unit(column, MILLIMETRES) for column in columns]
+    # A unit that is written beside only one axis holds for all.
+    stated = set(filter(None, units))
+    if None in units and len(stated) > 1:
+        raise InputError(f"{path}: the axes have different units, and one has none")
+    shared = stated.pop() if stated else 1.0
+    values = np.column_stack([table.numbers(c) * (unit or shared) for c, unit in zip(columns, units)])
+    return values * _FROM[_system(table, columns) if axes == "xyz" else axes.upper()]
+
+
+def _system(table: Table, columns: list[int]) -> str:
+    """As the axes' names say, or a column of its own, or a remark; otherwise LPS."""
+    listed = table.find(
+        "coordinatesystem", "coordinates", "coords", "system", "space", "frame", "orientation"
+    )
+    for texts in (
+        [table.names[column] for column in columns] if table.names else [],
+        [] if listed is None else table.texts(listed),
+        table.remarks,
+    ):
+        text = re.sub(r"\b[LR][ap][si]\b", "", "\n".join(texts)).upper()  # Ras and Rai are people
+        # Slicer numbers the systems in its older files.
+        text = re.sub(
+            r"COORDINATE ?SYSTEM *[=:] *([012])\b", lambda m: ("RAS", "LPS", "IJK")[int(m[1])], text
+        )
+        text = re.sub(_SPELLED_OUT, lambda match: "".join(word[0] for word in match.groups()), text)
+        systems = set(re.findall(_SYSTEM, text))
+        if len(systems) > 1 or systems - set(_FROM):
+            raise InputError(
+                f"{table.path}: names the coordinates {' and '.join(sorted(systems))}; "
+                "call the columns l, p and s, or r, a and s"
+            )
+        if systems:
+            return systems.pop()
+    return "LPS"
 
 
 def _from_fiducials(text: str, path: Path) -> np.ndarray:
@@ -48,7 +84,9 @@ def _from_markups(text: str, path: Path) -> np.ndarray:
     try:
         return np.array(
             [
-                np.reshape(point["position"], 3) * _FROM[markup.get("coordinateSystem", "LPS")]
+                np.reshape(point["position"], 3)
+                * _FROM[markup.get("coordinateSystem", "LPS")]
+                * _unit_of(markup)
                 for markup in json.loads(text)["markups"]
                 for point in markup["controlPoints"]
                 if point.get("positionStatus", "defined") == "defined"
@@ -56,4 +94,10 @@ def _from_markups(text: str, path: Path) -> np.ndarray:
             float,
         )
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError):
-        raise InputError(f"{path}: not a Slicer markups file with control points") from None
+        raise InputError(f"{path}: not a Slicer markups file with control points, in a known unit") from None
+
+
+def _unit_of(markup: dict) -> float:
+    """Slicer writes a unit either alone, or as a code followed by its scheme and meaning."""
+    unit = markup.get("coordinateUnits", "mm")
+    return MILLIMETRES[unit if isinstance(unit, str) else unit[0]]

@@ -1,5 +1,6 @@
 """The one way in for a slice-by-slice scan."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 from respmotion.errors import InputError
 from respmotion.io.dicom.folder import DicomFolder, read_dicom_folder
 from respmotion.io.images import image_format, numbered_images, read_image_file
+from respmotion.io.ledger import record_files
 from respmotion.io.ordering import Stamps
 from respmotion.io.retiming import file_column, stamp_files, with_order, with_table
 from respmotion.io.slices import LooseSlice, assemble_scan
@@ -15,6 +17,7 @@ from respmotion.io.tables import read_table
 from respmotion.progress import track
 from respmotion.settings.reconstruct import ScanSettings
 from respmotion.values import Grid, SliceScan
+from respmotion.values.patient import Patient
 
 Source = DicomFolder | list[Path]
 
@@ -29,6 +32,7 @@ def find_images(path: Path) -> Source:
     if dicom.series or dicom.damaged:
         return dicom
     if path.is_dir() and (files := numbered_images(path)):
+        record_files(files)
         return files
     raise InputError(f"{path}: holds no DICOM, NRRD, NIfTI or MetaImage images with a position")
 
@@ -44,11 +48,13 @@ def scan_from(source: Source, settings: ScanSettings) -> SliceScan:
         chosen = source.choose(settings.series)
         slices = [piece for series in chosen for piece in series.slices]
         modality, notes = chosen[0].modality, source.notes(chosen)
+        patient = chosen[0].key.patient
     else:
         slices, modality, notes = _slices_of_files(source), "MR", []
+        patient = Patient()
     if table and (column := file_column(table)) is not None:
-        return assemble_scan(stamp_files(slices, table, column), modality, notes)
-    scan = assemble_scan(slices, modality, notes)
+        return replace(assemble_scan(stamp_files(slices, table, column), modality, notes), patient=patient)
+    scan = replace(assemble_scan(slices, modality, notes), patient=patient)
     stored = np.arange(len(scan.positions))
     if isinstance(source, list) and slices[0].plane.steps[0] @ slices[0].plane.normal < 0:
         stored = stored[::-1]
@@ -67,7 +73,9 @@ def _slices_of_files(files: list[Path]) -> list[LooseSlice]:
         if not image.placed:
             raise InputError(f"{file}: a plain 2D image has no slice position; save it as a one-slice volume")
         axes = _slice_axis_first(image.grid)
-        grid = Grid(tuple(image.grid.shape[a] for a in axes), image.grid.origin, image.grid.steps[axes])
+        grid = replace(
+            image.grid, shape=tuple(image.grid.shape[a] for a in axes), steps=image.grid.steps[axes]
+        )
         planes = [grid.plane(k) for k in range(grid.shape[0])]
         for n, volume in enumerate(image.frames):
             timed = {"the file's time axis": image.times[n]} if image.times is not None else {}

@@ -9,8 +9,9 @@ import numpy as np
 from respmotion.errors import InputError
 from respmotion.io.limits import require_room
 from respmotion.io.nifti import nifti_header
+from respmotion.io.shear import squared_grid, squared_volume
 from respmotion.parallel import stream
-from respmotion.values import Grid, VolumeSeries
+from respmotion.values import Grid, Volume, VolumeSeries
 
 ENDINGS = {"nrrd": ".seq.nrrd", "nifti": ".nii.gz"}
 _NRRD_TYPES = {"float32": "float", "float64": "double"}
@@ -24,10 +25,10 @@ def write_sequence(
     grid, dtype = first.grid, first.voxels.dtype.newbyteorder("<")
     require_room(path.parent, len(series) * first.voxels.nbytes, f"{len(series)} frames")
     times = series.times if series.times is not None and (np.diff(series.times) > 1e-6).all() else None
-    nifti = path.name.endswith(ENDINGS["nifti"])
+    nifti = path.name.lower().endswith(ENDINGS["nifti"])
     if nifti:
         interval = float(np.diff(times).mean()) if times is not None and len(times) > 1 else None
-        header = nifti_header(grid, len(series), dtype, interval)
+        header = nifti_header(squared_grid(grid), len(series), dtype, interval)
     elif times is None:
         header = _nrrd_header(grid, dtype, index, "", list(numbers or range(len(series))))
     else:
@@ -41,6 +42,8 @@ def write_sequence(
         volume = series[number] if number else first
         if not volume.grid.matches(grid):
             raise InputError(f"frame {number} is on another grid than frame 0, so they cannot share a file")
+        if nifti:
+            volume = squared_volume(Volume(volume.voxels, grid))
         return packed(volume.voxels.astype(dtype, copy=False).tobytes())
 
     with path.open("xb") as file:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,12 @@ import numpy as np
 
 from respmotion.errors import InputError
 from respmotion.io.dicom.folder import DicomFolder, DicomSeries
-from respmotion.io.images import read_frames, read_volume
+from respmotion.io.images import read_frames, read_grid, read_volume
 from respmotion.io.limits import MOST_FRAMES, require_size
 from respmotion.io.memory import require_memory
 from respmotion.io.ordering import order_slices, shared_tags
 from respmotion.io.scans import find_images
+from respmotion.io.short_frames import completed
 from respmotion.io.slices import LooseSlice, common_type, group_by_plane
 from respmotion.values import Volume, VolumeSeries
 from respmotion.values.stack import Stack
@@ -47,11 +49,18 @@ def read_series(path: Path | str, series: str | None = None) -> SeriesInput:
     elif len(source) == 1:
         found = SeriesInput(read_frames(source[0]), "volume number")
     else:
-        found = SeriesInput(VolumeSeries(len(source), lambda n: read_volume(source[n])), "file number")
+        found = _from_files(source, Path(path))
     if len(found.frames) > MOST_FRAMES:
         raise InputError(f"{path}: {len(found.frames)} frames are past the limit of {MOST_FRAMES}")
     require_memory(_WORKING_BYTES * found.frames[0].voxels.size, path)
     return found
+
+
+def read_masks(path: Path) -> VolumeSeries:
+    """One, or one a frame. Masks are often cropped to what they hold, so a shorter one lacks nothing."""
+    if path.is_dir() and isinstance(files := find_images(path), list) and len(files) > 1:
+        return VolumeSeries(len(files), lambda n: read_volume(files[n]))
+    return read_series(path).frames
 
 
 def read_one_volume(path: Path) -> Volume:
@@ -61,16 +70,59 @@ def read_one_volume(path: Path) -> Volume:
     return frames[0]
 
 
+def _from_files(files: list[Path], where: Path) -> SeriesInput:
+    grids = list(map(read_grid, files))
+    whole = max(grids, key=lambda grid: grid.shape[0])
+    if all(grid.shape[0] == whole.shape[0] for grid in grids):
+        return SeriesInput(VolumeSeries(len(files), lambda n: read_volume(files[n])), "file number")
+    cached = lru_cache(maxsize=2)(read_volume)
+
+    def image(file: Path, k: int) -> np.ndarray:
+        return cached(file).voxels[k]
+
+    frames = [
+        [
+            LooseSlice(file, grid.plane(k), np.dtype(np.float32), partial(image, file, k))
+            for k in range(grid.shape[0])
+        ]
+        for file, grid in zip(files, grids)
+    ]
+    filled, notes = completed(frames, where)
+
+    def load(n: int) -> Volume:
+        if len(filled[n]) == len(frames[n]):
+            return read_volume(files[n])
+        return _Frame(filled[n], where).load()
+
+    return SeriesInput(VolumeSeries(len(files), load), "file number", tuple(notes))
+
+
 def _from_dicom(folder: DicomFolder, wanted: str | None) -> SeriesInput:
     if not (phased := series_by_phase(folder.series if wanted is None else folder.choose(wanted))):
         return _sweeps(folder, folder.choose(wanted))
     tag, chosen = phased
     folder.joined(chosen)
-    volumes = [_Frame(group_by_plane(series.slices), folder.path) for series in chosen]
-    frames = VolumeSeries(len(volumes), lambda n: volumes[n].load())
-    notes = (*folder.notes(chosen), *dict.fromkeys(note for volume in volumes for note in volume.stack.notes))
+    return _phases([series.slices for series in chosen], f"breathing phase in {tag}", folder, chosen)
+
+
+def _phases(
+    phases: list[list[LooseSlice]], order: str, folder: DicomFolder, chosen: list[DicomSeries]
+) -> SeriesInput:
+    acquired = []
+    for slices in phases:
+        stacks = group_by_plane(slices)
+        _require_one_stack(stacks, folder.path)
+        if any(len(group) > 1 for group in stacks[0]):
+            raise InputError(f"{folder.path}: one breathing phase has several images at one position")
+        acquired.append([group[0] for group in stacks[0]])
+    filled, borrowed = completed(acquired, folder.path)
+    volumes = [_Frame(pieces, folder.path) for pieces in filled]
+    uneven = dict.fromkeys(note for volume in volumes for note in volume.stack.notes)
     return SeriesInput(
-        frames, f"breathing phase in {tag}", notes, dicom_files=tuple(v.pieces[0].file for v in volumes)
+        VolumeSeries(len(volumes), lambda n: volumes[n].load()),
+        order,
+        (*folder.notes(chosen), *borrowed, *uneven),
+        dicom_files=tuple(pieces[0].file for pieces in acquired),
     )
 
 
@@ -92,6 +144,12 @@ def _sweeps(folder: DicomFolder, chosen: list[DicomSeries]) -> SeriesInput:
     pieces, counts = [piece for group in stacks[0] for piece in group], np.array([len(g) for g in stacks[0]])
     position_of = np.repeat(np.arange(len(counts)), counts)
     order, timing = order_slices([piece.stamps for piece in pieces], position_of, folder.path)
+    if (phase := shared_tags([piece.stamps.phases for piece in pieces]).get(timing.source)) is not None:
+        values = np.unique(phase)
+        # Where each slice has a percentage of its own, only their order says which belong together.
+        if np.ptp(counts) and len(values) == counts.max():
+            phases = [[pieces[n] for n in np.flatnonzero(phase == value)] for value in values]
+            return _phases(phases, timing.source, folder, chosen)
     turns = np.array([np.flatnonzero(position_of[order] == p)[: counts.min()] for p in range(len(counts))]).T
     notes = folder.notes(chosen)
     if np.ptp(counts):
@@ -102,7 +160,7 @@ def _sweeps(folder: DicomFolder, chosen: list[DicomSeries]) -> SeriesInput:
                 f"{folder.path}: slice positions have {counts.min()} to {counts.max()} images; files are missing"
             )
         notes.append("Left out: the last frame, which is incomplete.")
-    volumes = [_Frame([[[pieces[n]] for n in order[sweep]]], folder.path) for sweep in turns]
+    volumes = [_Frame([pieces[n] for n in order[sweep]], folder.path) for sweep in turns]
     times = None if timing.times is None else timing.times[turns]
     return SeriesInput(
         VolumeSeries(len(volumes), lambda n: volumes[n].load(), None if times is None else times.mean(1)),
@@ -120,11 +178,8 @@ def _require_one_stack(stacks: list[list[list[LooseSlice]]], where: Path) -> Non
 
 
 class _Frame:
-    def __init__(self, stacks: list[list[list[LooseSlice]]], where: Path) -> None:
-        _require_one_stack(stacks, where)
-        if any(len(group) > 1 for group in stacks[0]):
-            raise InputError(f"{where}: one breathing phase has several images at one position")
-        self.pieces = [group[0] for group in stacks[0]]
+    def __init__(self, pieces: Sequence[LooseSlice], where: Path) -> None:
+        self.pieces = pieces
         require_size((len(self.pieces), *self.pieces[0].plane.shape[1:]), where)
         self.stack = Stack.of([piece.plane for piece in self.pieces], np.arange(len(self.pieces)))
 

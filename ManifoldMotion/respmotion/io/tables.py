@@ -2,24 +2,31 @@
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
 
 from respmotion.errors import InputError
+from respmotion.io.ledger import record_files
 from respmotion.io.limits import LARGEST_TEXT
+from respmotion.io.table_layout import CLOCK, NUMBER, Row, lay_out
+from respmotion.io.units import MILLIMETRES, SECONDS, Units, unit_in_remarks, unit_of_column, words_of
 
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,3})?")
-_CLOCK = re.compile(r"(?:(\d{4}-\d\d-\d\d)[T ])?(\d\d?):(\d\d):(\d\d(?:[.,]\d+)?)Z?(?: ?([ap])m)?", re.I)
-_UNITS = {"s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 1e-3, "msec": 1e-3, "milliseconds": 1e-3, "min": 60.0}
-
-TIME_COLUMNS = ("time", "t", "timestamp", "times", "acquisitiontime", "seconds", "ms")
-Row = tuple[int, list[str]]
+TIME_COLUMNS = (
+    "time",
+    "t",
+    "timestamp",
+    "times",
+    "acquisitiontime",
+    *(word for word in SECONDS if len(word) > 3),
+    "sec",
+    "ms",
+)
+_QUALIFIERS = {*SECONDS, *MILLIMETRES, "in", "ras", "lps"}
+_DICOM_TIME = re.compile(r"([01]?\d|2[0-3])([0-5]\d)([0-5]\d(?:[.,]\d+)?)")
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,7 @@ class Table:
     path: Path
     names: list[str]  # lower case; empty without a header
     rows: list[Row]  # with their line numbers
+    remarks: Sequence[str] = ()  # title and comment lines
 
     @property
     def width(self) -> int:
@@ -34,8 +42,13 @@ class Table:
 
     def find(self, *wanted: str) -> int | None:
         """The column with the first of these names; units, spaces and punctuation do not count."""
-        unbracketed = [re.sub(r"[(\[].*", "", name) for name in self.names]
-        bare = ["".join(w for w in _words(n) if w not in {*_UNITS, "mm", "cm"}) or n for n in unbracketed]
+        bare = []
+        for name in self.names:
+            words = words_of(re.sub(r"[(\[].*", "", name))
+            bare.append(
+                "".join(word for word in words if word not in _QUALIFIERS)
+                or next((w for w in words if w not in ("ras", "lps")), "")
+            )
         for name in wanted:
             if bare.count(name) > 1:
                 raise InputError(f"{self.path}: two columns are named '{name}'")
@@ -56,7 +69,7 @@ class Table:
     def numbers(self, column: int) -> np.ndarray:
         texts = self.texts(column)
         for (line, _), text in zip(self.rows, texts):
-            if not _NUMBER.fullmatch(text) or abs(float(text.replace(",", "."))) > 1e30:
+            if not NUMBER.fullmatch(text) or abs(float(text.replace(",", "."))) > 1e30:
                 raise InputError(f"{self.path}, line {line}: '{text[:40]}' is not a number")
         marked = [text for text in texts if not text.lstrip("+-").isdigit()]
         commas = [text for text in marked if "," in text]
@@ -74,11 +87,11 @@ class Table:
             )
         return values
 
-    def seconds(self, column: int) -> tuple[np.ndarray, bool]:
+    def seconds(self, column: int, unlabelled: float = 1.0) -> tuple[np.ndarray, bool]:
         """Times, and whether they are clock times, which count from midnight."""
-        clocks = [_CLOCK.fullmatch(text) for text in self.texts(column)]
+        clocks = [CLOCK.fullmatch(text) for text in self._with_colons(column)]
         if not all(clocks):
-            return self.numbers(column) * (self.time_unit(column) or 1.0), False
+            return self.numbers(column) * (self.unit(column, SECONDS) or unlabelled), False
         try:
             seconds = np.array([_clock_seconds(*clock.groups()) for clock in clocks if clock])
         except ValueError as error:
@@ -86,10 +99,32 @@ class Table:
         seconds = across_midnight(seconds)
         return seconds - seconds.min() // 86400 * 86400, True
 
-    def time_unit(self, column: int) -> float | None:
-        return (
-            next((_UNITS[w] for w in _words(self.names[column]) if w in _UNITS), None) if self.names else None
-        )
+    def _with_colons(self, column: int) -> list[str]:
+        """DICOM writes 14:03:22.5 as 140322.5."""
+        texts, words = self.texts(column), words_of(self.names[column]) if self.names else []
+        from_dicom = "".join(words) == "acquisitiontime" and all(re.match(r"\d{5}", text) for text in texts)
+        if from_dicom or any(word.startswith("hhmmss") for word in words):
+            times = [_DICOM_TIME.fullmatch(text) for text in texts]
+            if all(times):
+                return [":".join(time.groups()) for time in times if time]
+        return texts
+
+    def unit(self, column: int, units: Units) -> float | None:
+        """What the column's numbers are multiplied by: as its name says, or a column of units, or a remark."""
+        listed = self.find("unit", "units")
+        try:
+            if self.names and (own := unit_of_column(self.names[column], units)):
+                return own
+            if listed is not None:
+                factors = {units.get("".join(words_of(text))) for text in self.texts(listed)}
+                # Beside a time, such a column may hold the signal's unit instead.
+                if len(factors) > 1 or (None in factors and units is MILLIMETRES):
+                    raise InputError(f"the column '{self.names[listed]}' needs one known unit in all rows")
+                if None not in factors:
+                    return factors.pop()
+            return unit_in_remarks(self.remarks, units)
+        except InputError as error:
+            raise InputError(f"{self.path}: {error}") from None
 
 
 def across_midnight(seconds: np.ndarray) -> np.ndarray:
@@ -103,15 +138,12 @@ def _clock_seconds(date: str | None, hour: str, minute: str, second: str, half: 
     return days * 86400 + hours * 3600 + int(minute) * 60 + float(second.replace(",", "."))
 
 
-def _words(name: str) -> list[str]:
-    return re.findall(r"[a-z0-9]+", name)
-
-
 def read_text(path: Path) -> str:
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     if path.stat().st_size > LARGEST_TEXT:
         raise InputError(f"{path}: larger than the limit of {LARGEST_TEXT >> 20} MB for text files")
+    record_files([path])
     return path.read_text(encoding="utf-8-sig", errors="replace")
 
 
@@ -122,62 +154,7 @@ def read_table(path: Path) -> Table:
 def parse_table(text: str, path: Path) -> Table:
     if "\0" in text:
         raise InputError(f"{path}: not UTF-8 text; save it as 'CSV UTF-8'")
-    lines = [(n, line) for n, line in enumerate(text.splitlines(), 1) if line.strip(' \t,;|"\xa0')]
-    delimiter = _delimiter([line for _, line in lines])
-    try:
-        rows = [(n, _cells(line, delimiter)) for n, line in lines]
-    except csv.Error as error:
-        raise InputError(f"{path}: not a table ({error})") from None
-    numeric = [n for n, (_, cells) in enumerate(rows) if _is_data(cells)]
-    if not numeric:
-        raise InputError(f"{path}: holds no rows of numbers")
-    width = Counter(len(rows[n][1]) for n in numeric).most_common(1)[0][0]
-    worded = [n for n in range(min(numeric[len(numeric) // 2], numeric[0] + 10)) if not _is_data(rows[n][1])]
-    headers = [n for n in worded if len(rows[n][1]) >= width or (n and _is_units(rows[n][1]))]
-    first = headers[-1] + 1 if headers else numeric[0]
-    names = [name.lower() for name in rows[first - 1][1]] if headers else []
-    if len(headers) > 1 and _is_units(names):
-        named = zip_longest(rows[headers[-2]][1], names, fillvalue="")
-        names = [f"{name.lower()} ({unit.strip('[]()')})" for name, unit in named]
-    data = rows[first:]
-    if width > 1 and all(len(cells) == width for _, cells in data):
-        names = names[:width]  # the last columns may be empty
-    width = len(names) or width
-    for line, cells in data:
-        if len(cells) != width:
-            raise InputError(f"{path}, line {line}: {len(cells)} values where the table has {width} columns")
-    return Table(path, names, data)
-
-
-def _is_data(cells: Sequence[str]) -> bool:
-    return any(_NUMBER.fullmatch(cell) or _CLOCK.fullmatch(cell) for cell in cells)
-
-
-def _is_units(cells: Sequence[str]) -> bool:
-    return any(cell in {*_UNITS, "mm", "-"} or cell.startswith(("[", "(")) for cell in cells)
-
-
-def _delimiter(lines: Sequence[str]) -> str:
-    body = [re.sub(r'"[^"]*"', "", line).strip() for line in lines[len(lines) // 2 :][:50]]
-    for mark in ";\t|":
-        if sum(mark in line for line in body) * 2 > len(body):
-            return mark
-    if any("," in line for line in body):
-        # Under a header of one name, the comma is a decimal mark.
-        words = [line for line in lines[:20] if not _is_data(re.split("[, ]", line.strip()))]
-        lone = words and "," not in words[-1] and all(_NUMBER.fullmatch(line) for line in body)
-        return ";" if lone else ","
-    return " " if sum(" " in line and not _CLOCK.fullmatch(line) for line in body) * 2 > len(body) else ";"
-
-
-def _cells(line: str, delimiter: str) -> list[str]:
-    parsed = next(
-        csv.reader([line.replace("\N{MINUS SIGN}", "-")], delimiter=delimiter, skipinitialspace=True)
-    )
-    cells = [cell.strip() for cell in parsed]
-    while len(cells) > 1 and not cells[-1]:
-        cells.pop()
-    return cells
+    return Table(path, *lay_out(text, path))
 
 
 def write_table(path: Path, columns: Mapping[str, Iterable]) -> None:

@@ -11,8 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from respmotion.errors import InputError
+from respmotion.io.ledger import record_files
 from respmotion.io.limits import LARGEST_TEXT
 from respmotion.io.tables import TIME_COLUMNS, Table, parse_table, read_table, read_text
+from respmotion.io.units import SECONDS
 from respmotion.values import Trace
 
 _SIGNAL_COLUMNS = (
@@ -50,7 +52,7 @@ def _tabled(table: Table) -> Trace:
         return Trace(values if counter is None else values[np.argsort(table.numbers(counter), kind="stable")])
     times, on_clock = table.seconds(time)
     kept = _in_time_order(times)
-    if not on_clock and table.time_unit(time) is None and len(kept) > 1:
+    if not on_clock and table.unit(time, SECONDS) is None and len(kept) > 1:
         times = times / (1000 if np.median(np.diff(times[kept])) > _SLOWEST_SAMPLING_S else 1)
     return Trace(values[kept], times[kept], on_clock)
 
@@ -128,6 +130,7 @@ def _bids(path: Path) -> Trace:
     stem = re.sub(r"\.(json|tsv|tsv\.gz)$", "", path.name, flags=re.I)
     sidecar = path.with_name(f"{stem}.json")
     data = path.with_name(f"{stem}.tsv.gz") if path == sidecar else path
+    record_files([data])
     try:
         about = json.loads(read_text(sidecar))
         names, rate, start = (

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from respmotion.errors import InputError
+from respmotion.io.ledger import keeping_ledger
 from respmotion.jobs.output import whole_or_nothing
 from respmotion.jobs.report import Report
-from respmotion.settings.base import Settings
+from respmotion.settings.base import Settings, settings_of
 from respmotion.settings.breathhold import BreathholdSettings
 from respmotion.settings.compound import CompoundSettings
 from respmotion.settings.pet import PetSettings
@@ -41,12 +42,24 @@ class Job:
     ) -> dict[str, Any]:
         if len(inputs) != len(self.inputs) and not self.many:
             raise InputError(f"{self.name} takes {len(self.inputs)} inputs, not {len(inputs)}")
-        with whole_or_nothing(output, overwrite, [*inputs, *settings.paths()]) as folder:
+        with (
+            whole_or_nothing(output, overwrite, [*inputs, *settings.paths()]) as folder,
+            keeping_ledger(output, self._names(inputs, settings)) as ledger,
+        ):
             report = Report(self.name, settings, folder, pictures, output)
-            import_module(f"respmotion.jobs.{self.name}").run(
-                *([inputs] if self.many else inputs), settings, report
-            )
+            with report.checking_convergence():
+                import_module(f"respmotion.jobs.{self.name}").run(
+                    *([inputs] if self.many else inputs), settings, report
+                )
+            report.say(*ledger.notes)
             return report.write()
+
+    def _names(self, inputs: Sequence[Path], settings: Settings) -> dict[Path, str]:
+        """What the command's help calls each file or folder that was given."""
+        options = {getattr(settings, s.name): s.option for s in settings_of(type(settings)) if s.kind is Path}
+        if self.many:
+            return options | {path: f"{self.inputs[0][0].upper()} {n}" for n, path in enumerate(inputs)}
+        return options | {path: name.upper() for path, (name, _) in zip(inputs, self.inputs)}
 
 
 SCAN_INPUT = ("input", "a DICOM folder, a 4D NRRD or NIfTI, or a folder of numbered images")

@@ -12,6 +12,7 @@ from respmotion.settings.reconstruct import BinSettings, ExportSettings
 
 def run(folder: Path, settings: ExportSettings, report: Report) -> None:
     result = open_reconstruction(folder)
+    report.inherit(folder)
     report.add(inputs=result.scan.summary(), method=result.method)
     write_volumes(result, settings, report)
     draw_overview(result, report)
@@ -45,9 +46,9 @@ def write_bins(result: Reconstruction, settings: BinSettings, report: Report) ->
     summary, kept = bins.summary(), float((bins.bin_of >= 0).mean())
     report.add(bins=summary, data_kept=kept)
     gaps = max(entry["gaps"] for entry in summary)
-    lacking = f"; in the scantiest, {gaps} of {len(result.scan.positions)} positions acquired none" * bool(
-        gaps
-    )
+    lacking = ""
+    if gaps:
+        lacking = f"; in the scantiest, {gaps} of {len(result.scan.positions)} positions acquired none"
     report.say(f"The bins keep {kept:.0%} of the slices{lacking}.")
     return bins
 

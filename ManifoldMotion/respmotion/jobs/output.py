@@ -2,19 +2,33 @@
 
 import json
 import secrets
-import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from respmotion.errors import InputError
+from respmotion.io.ledger import require_outside
+from respmotion.jobs.staging import staging_folder
 
 REPORT = "report.json"
-_FILE_MANAGER_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
+# Other tools write a report.json too. Every one of ours has these.
+_REPORT_KEYS = {
+    "format_version",
+    "version",
+    "job",
+    "settings",
+    "inputs",
+    "summary",
+    "checks",
+    "timings",
+    "files",
+}
+_FILE_MANAGER_LITTER = {".ds_store", ".localized", "thumbs.db", "ehthumbs.db", "desktop.ini", ".directory"}
 
 
 def files_in(folder: Path) -> list[str]:
-    return sorted(file.relative_to(folder).as_posix() for file in folder.rglob("*") if not file.is_dir())
+    files = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+    return sorted(file.relative_to(folder).as_posix() for file in files)
 
 
 @contextmanager
@@ -24,48 +38,57 @@ def whole_or_nothing(output: Path, overwrite: bool, inputs: Sequence[Path] = ())
     _require_free(output, overwrite, inputs)
     if target == Path.cwd():
         raise InputError(f"{output}: is the current folder; name a new folder for the result")
-    existing = next(parent for parent in target.parents if parent.exists())
-    staging = existing / f".{target.name}.partial-{secrets.token_hex(4)}"
-    try:
-        staging.mkdir()
-    except OSError as error:
-        raise InputError(f"{output}: cannot be created ({error.strerror})") from None
-    try:
-        yield staging
+    with staging_folder(output) as staging:
+        result = staging / "result"
+        result.mkdir()
+        yield result
         _require_free(output, overwrite, inputs)  # another run may have finished first
         target.parent.mkdir(parents=True, exist_ok=True)
-        _move_into_place(staging, target, overwrite)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
+        _move_into_place(result, target, overwrite)
 
 
-def _move_into_place(staging: Path, target: Path, overwrite: bool) -> None:
+def _move_into_place(result: Path, target: Path, overwrite: bool) -> None:
+    # An earlier result stays in sight until the new one stands, so that a kill cannot lose both.
     earlier = target.with_name(f"{target.name}.replaced-{secrets.token_hex(4)}")
     try:
         if target.exists() and overwrite:
             target.rename(earlier)
         elif target.exists():
+            for litter in filter(_is_litter, list(target.iterdir())):
+                litter.unlink()
             target.rmdir()
-        staging.rename(target)
+        result.rename(target)
     finally:
         if earlier.exists() and not target.exists():
             earlier.rename(target)
-    shutil.rmtree(earlier, ignore_errors=True)
+    if earlier.exists():
+        earlier.rename(result.with_name("replaced"))  # to be removed with the hidden folder
+
+
+def _is_litter(path: Path) -> bool:
+    """macOS keeps the attributes of NAME in ._NAME on disks that are not its own."""
+    return path.is_file() and (path.name.lower() in _FILE_MANAGER_LITTER or path.name.startswith("._"))
 
 
 def _require_free(output: Path, overwrite: bool, inputs: Sequence[Path]) -> None:
-    if any(path.resolve().is_relative_to(output.resolve()) for path in inputs):
-        raise InputError(f"{output}: holds an input; name another folder for the result")
-    if not output.exists() or (output.is_dir() and not any(output.iterdir())):
+    require_outside(output, inputs)
+    if not output.exists() or (output.is_dir() and all(map(_is_litter, output.iterdir()))):
         return
     if not overwrite:
         raise InputError(f"{output}: already exists; name another folder, or pass --overwrite")
-    try:
-        ours = {REPORT, *json.loads((output / REPORT).read_text())["files"]}
-    except (OSError, ValueError, KeyError, TypeError):
-        raise InputError(f"{output}: is not a result of respmotion, so it is not overwritten") from None
+    if (ours := _written_by_us(output)) is None:
+        raise InputError(f"{output}: is not a result of respmotion, so it is not overwritten")
     for name in files_in(output):
-        if name not in ours and Path(name).name not in _FILE_MANAGER_LITTER:
+        if name not in ours and not _is_litter(output / name):
             raise InputError(
                 f"{output}: holds {name}, which respmotion did not write, so it is not overwritten"
             )
+
+
+def _written_by_us(folder: Path) -> set[str] | None:
+    """The files that its report lists; None without a report of ours."""
+    try:
+        report = json.loads((folder / REPORT).read_bytes())
+        return {REPORT, *report["files"]} if report.keys() >= _REPORT_KEYS else None
+    except (OSError, ValueError, TypeError, AttributeError):
+        return None

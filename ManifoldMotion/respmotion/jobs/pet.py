@@ -16,6 +16,11 @@ from respmotion.reconstruction.store import MANIFEST, open_reconstruction
 from respmotion.settings.pet import PetSettings
 from respmotion.values import Grid, VolumeSeries
 
+_TO_RAS = np.array([-1, -1, 1])  # only to tell the user where Slicer shows a point
+_MOTION_LEFT = 0.35  # of what the gates showed
+_HARMLESS_MM = 1.0  # RMS: it widens a lesion of 8 mm by 4%
+_COVERED = 0.8
+
 
 def run(source: Path, settings: PetSettings, report: Report) -> None:
     if settings.motion is None:
@@ -24,8 +29,10 @@ def run(source: Path, settings: PetSettings, report: Report) -> None:
         gates = read_series(source, settings.series)
         count, point = len(gates.frames), _point(settings.point, gates.frames[0].grid)
         table = read_gate_table(settings.gates, count) if settings.gates else None
-        in_headers, unit = dicom_gating(gates.dicom_files) if gates.dicom_files else (None, "")
-        motion, in_bins = _motion(settings.motion, count, table, settings.binning)
+        in_headers, unit, in_counts = (
+            dicom_gating(gates.dicom_files) if gates.dicom_files else (None, "", None)
+        )
+        motion, in_bins = _motion(settings.motion, count, table, settings.binning, report)
     known = {
         "the gate table": table.durations if table else None,
         "their headers": in_headers,
@@ -33,16 +40,11 @@ def run(source: Path, settings: PetSettings, report: Report) -> None:
     }
     origin = next((name for name, durations in known.items() if durations is not None), "")
     with report.timed("correct"):
-        # Counts already grow with a gate's duration.
-        done = correct_pet(
-            gates.frames, motion, None if unit == "counts" else known.get(origin), settings.reference
-        )
+        done = correct_pet(gates.frames, motion, known.get(origin), settings.reference, in_counts)
     report.add(
         inputs=gates.summary(), reference_frame=done.reference, weights=done.weights.tolist(), unit=unit
     )
-    weighting = (
-        f"weighted by the durations in {origin}" if origin and unit != "counts" else "weighted equally"
-    )
+    weighting = f"weighted by the durations in {origin}" if done.by_duration else "weighted equally"
     report.say(
         f"{count} gates, ordered by {gates.order} and {weighting}, were moved to gate {done.reference}.",
         *gates.notes,
@@ -56,7 +58,7 @@ def run(source: Path, settings: PetSettings, report: Report) -> None:
             lambda n: write_field(report.folder / f"fields/{n:03}.nrrd", done.fields[n].on(grid)),
             range(count),
         )
-    _check(done, report)
+    _check(done, point is None or bool(motion[0].grid.holds(point)), report)
     _describe_lesion(
         done, most_gained(done.corrected, done.uncorrected) if point is None else point, unit, report
     )
@@ -70,17 +72,20 @@ def _point(text: str | None, grid: Grid) -> np.ndarray | None:
     except ValueError:
         raise InputError(f"--point: '{text}' is not x,y,z") from None
     if not grid.holds(point):
-        raise InputError("--point lies outside the PET image; it is in LPS millimetres")
+        raise InputError(
+            "--point lies outside the PET image; it is in LPS mm, whose x and y are Slicer's -R and -A"
+        )
     return point
 
 
 def _motion(
-    path: Path, count: int, table: GateTable | None, binning: str
+    path: Path, count: int, table: GateTable | None, binning: str, report: Report
 ) -> tuple[VolumeSeries, np.ndarray | None]:
     """A frame for each gate, and the time that each stands for if that follows from it."""
     if not (path / MANIFEST).is_file():
         return read_series(path).frames, None
     result = open_reconstruction(path)
+    report.inherit(path)
     if table and table.windows is not None:
         if (times := result.scan.timing.slice_times) is None:
             raise InputError(
@@ -96,19 +101,38 @@ def _motion(
     return bins.volumes(), np.array([len(frames) for frames in bins.members])
 
 
-def _check(done: Corrected, report: Report) -> None:
-    change = float(
-        done.corrected.voxels.sum(dtype=float) / (done.uncorrected.voxels.sum(dtype=float) or 1) - 1
+def _check(done: Corrected, point_is_shown: bool, report: Report) -> None:
+    # No check: activity rightly enters and leaves the image as the organs are moved.
+    change = done.corrected.voxels.sum(dtype=float) / (done.uncorrected.voxels.sum(dtype=float) or 1) - 1
+    before, after = done.motion_mm
+    report.add(
+        activity_change_percent=100 * float(change),
+        left_out=done.left_out.tolist(),
+        motion_rms_mm={"uncorrected": before, "corrected": after},
     )
-    report.add(activity_change_percent=100 * change)
-    report.check("Total activity", abs(change) < 0.01, f"It changes by {change:+.1%}.")
+    detail = "Every gate holds the usual activity."
+    if len(done.left_out):
+        numbers = ", ".join(map(str, done.left_out))
+        detail = f"Left out, as empty or far from the usual activity: gate {numbers} (counted from 0)."
+    report.check("Usable gates", not len(done.left_out), detail, essential=False)
     report.check(
         "Gates agree better",
-        done.disagreement < 1,
-        f"Their variance is {done.disagreement:.0%} of what it was.",
+        after <= max(_MOTION_LEFT * before, _HARMLESS_MM),
+        f"Head-foot motion between the gates goes from {before:.1f} to {after:.1f} mm RMS, "
+        f"and their variance to {done.disagreement:.0%} of what it was.",
     )
-    detail = f"The motion series shows {done.covered:.0%} of the activity; elsewhere the motion at its edge is used."
-    report.check("Coverage", done.covered > 0.8, detail)
+    detail = f"The motion series shows {done.covered:.0%} of the activity"
+    if not point_is_shown:
+        detail += ", but not --point"
+    report.check(
+        "Coverage",
+        done.covered > _COVERED and point_is_shown,
+        f"{detail}; elsewhere the motion at its edge is used.",
+    )
+
+
+def _in_words(point: np.ndarray) -> str:
+    return "({}, {}, {}) mm".format(*np.rint(point).astype(int))
 
 
 def _describe_lesion(done: Corrected, point: np.ndarray, unit: str, report: Report) -> None:
@@ -119,7 +143,12 @@ def _describe_lesion(done: Corrected, point: np.ndarray, unit: str, report: Repo
     write_table(report.folder / "profiles.csv", along | {name: line.ravel() for name, line in lines.items()})
     report.add(
         lesion={
-            n: {"centre": s.centre.tolist(), "peak": s.peak, "widths_mm": s.widths}
+            n: {
+                "centre": s.centre.tolist(),
+                "centre_ras": (s.centre * _TO_RAS).tolist(),
+                "peak": s.peak,
+                "widths_mm": s.widths,
+            }
             for n, s in lesions.items()
         }
     )
@@ -127,8 +156,8 @@ def _describe_lesion(done: Corrected, point: np.ndarray, unit: str, report: Repo
         "not measured" if spot.widths[2] is None else f"{spot.widths[2]:.1f} mm" for spot in lesions.values()
     ]
     report.say(
-        "At ({:.0f}, {:.0f}, {:.0f}) ".format(*after.centre)
-        + f"the peak goes from {lesions['uncorrected'].peak:.4g} to {f'{after.peak:.4g} {unit}'.strip()}, "
+        f"At RAS {_in_words(after.centre * _TO_RAS)}, which is LPS {_in_words(after.centre)}, "
+        f"the peak goes from {lesions['uncorrected'].peak:.4g} to {f'{after.peak:.4g} {unit}'.strip()}, "
         f"and the head-foot width from {widths[0]} to {widths[1]}."
     )
     if report.pictures:

@@ -6,15 +6,17 @@ from respmotion.breathhold.motion import rough_fields
 from respmotion.breathhold.organs import moving_organs
 from respmotion.errors import InputError
 from respmotion.parallel import stream
+from respmotion.pet.weights import weigh_gates
 from respmotion.registration.masks import signed_distance
 from respmotion.registration.pyramid import Images
-from respmotion.registration.warping import warp
+from respmotion.registration.warping import resampled, warp
 from respmotion.values import DisplacementField, Grid, Volume, VolumeSeries, separable
 
 _FINEST_MM = 2.5  # PET resolves far less
 _LEAST_COVERED = 0.5
 _COMPARED_MM = 7.0
 _WORSE = 1.1
+_ROUNDING = 1e-9  # as a variance, of images whose mean is one
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,9 @@ class Corrected:
     weights: np.ndarray
     covered: float  # the share of the activity that the motion series shows
     disagreement: float  # between gates, after over before
+    motion_mm: tuple[float, float]  # that the gates themselves show, before and after: RMS, head-foot
+    left_out: np.ndarray  # gates that are empty, or nearly so
+    by_duration: bool
 
 
 def correct_pet(
@@ -33,30 +38,53 @@ def correct_pet(
     motion: VolumeSeries,
     durations: np.ndarray | None = None,
     reference: str = "end-exhale",
+    in_counts: bool | None = None,
 ) -> Corrected:
-    """Gates hold rates, such as Bq/ml or SUV. `motion` has a frame for each, on any grid."""
+    """`motion` has a frame for each gate, on any grid.
+
+    `in_counts` says whether the gates hold counts, or rates such as Bq/ml and SUV. By default their values decide.
+    """
     if len(gates) != len(motion) or len(gates) < 2:
         raise InputError(
             f"{len(gates)} PET gates do not fit {len(motion)} motion frames; each of two or more needs its own"
         )
-    weights = np.ones(len(gates)) if durations is None else np.asarray(durations, float)
-    if weights.shape != (len(gates),) or not (weights >= 0).all() or not 0 < weights.sum() < np.inf:
-        raise InputError(f"the durations do not fit {len(gates)} gates")
-    gates, weights, grid = gates.kept(1e9), weights / weights.sum(), gates[0].grid
-    uncorrected, before = _mean(gates, [None] * len(gates), weights, grid)
-    activity = uncorrected.clip(0)
-    covered = float(activity[motion[0].grid.holds(grid.points())].sum() / (activity.sum() or 1))
+    if durations is not None:
+        durations = np.asarray(durations, float)
+        if durations.shape != (len(gates),) or not (durations >= 0).all() or not 0 < durations.sum() < np.inf:
+            raise InputError(f"the durations do not fit {len(gates)} gates")
+    gates, grid = gates.kept(1e9), gates[0].grid
+    coarse = grid.coarsened(_COMPARED_MM)
+    smooth, roughness = zip(
+        *stream(lambda n: _first_look(gates[n], coarse), range(len(gates)), "Reading gates")
+    )
+    before = np.array([volume.voxels for volume in smooth])
+    activity = before.sum(0).clip(0)
+    if not activity.any():
+        raise InputError("all PET gates are empty")
+    shown = motion[0].grid.holds(coarse.points())
+    covered = float(activity[shown].sum() / activity.sum())
     if covered < _LEAST_COVERED and grid.holds(motion[0].grid.coarsened(10).points()).mean() < 0.8:
         raise InputError(
             f"PET and motion series do not cover the same space: {covered:.0%} of the activity lies in both"
         )
     fields, number = _fields(motion, reference)
-    corrected, after = _mean(gates, fields, weights, grid)
-    if after > _WORSE * before:
+    after, seen = map(np.array, zip(*(warp(volume, field, coarse) for volume, field in zip(smooth, fields))))
+    common = seen.all(0) if seen.all(0).any() else seen.any(0)
+    weighed = weigh_gates(after[:, common].mean(1), np.array(roughness), durations, in_counts)
+    weights, used = weighed.weights, weighed.weights > 0
+    if used.sum() < 2:
+        raise InputError(f"only gate {used.argmax()} holds any activity to speak of; two or more are needed")
+    # Counts are weighted equally, yet a gate with more of them is the better evidence.
+    evidence = weights[used] * after[used][:, common].mean(1)
+    (variance_before, mm_before), (variance_after, mm_after) = (
+        _differences(images[used], evidence, coarse, common, shown) for images in (before, after)
+    )
+    if variance_after > _WORSE * variance_before + _ROUNDING:
         raise InputError(
             "the motion makes the gates agree less; check that both series are in the same order"
         )
-    corrected = corrected.clip(min(uncorrected.min(), 0))
+    uncorrected = _mean(gates, [None] * len(gates), weights, grid)
+    corrected = _mean(gates, fields, weights, grid).clip(min(uncorrected.min(), 0))
     return Corrected(
         Volume(corrected, grid),
         Volume(uncorrected, grid),
@@ -64,8 +92,39 @@ def correct_pet(
         number,
         weights,
         covered,
-        after / (before or 1),
+        variance_after / (variance_before + _ROUNDING),
+        (mm_before, mm_after),
+        weighed.left_out,
+        weighed.by_duration,
     )
+
+
+def _first_look(gate: Volume, coarse: Grid) -> tuple[Volume, float]:
+    """The gate smoothed on the `coarse` grid, and the mean squared difference between its neighbouring voxels."""
+    own = gate.grid.coarsened(_COMPARED_MM)
+    voxels = gate.voxels.astype(np.float32, copy=False)
+    smooth = Volume(separable.apply(separable.between(gate.grid, own, _COMPARED_MM), voxels), own)
+    return resampled(smooth, coarse), float(
+        np.mean(np.diff(voxels, axis=gate.grid.axes[-1]) ** 2, dtype=float)
+    )
+
+
+def _differences(
+    images: np.ndarray, weights: np.ndarray, grid: Grid, common: np.ndarray, shown: np.ndarray
+) -> tuple[float, float]:
+    """The gates' variance about their mean m, and the RMS of the head-foot shifts s that best explain it:
+
+        s = argmin sum (gate - m + s dm/dz)^2, over the voxels that the motion series shows
+
+    Noise swells the variance, but hardly moves the shifts.
+    """
+    images = images / images[:, common].mean(1).clip(1e-20)[:, None, None, None]
+    mean = np.average(images, 0, weights)
+    variance = float(np.average(((images - mean)[:, common] ** 2).mean(1), 0, weights))
+    steps_a_mm = np.linalg.inv(grid.steps)[2]
+    slope = np.sum([np.gradient(mean, axis=axis) * steps_a_mm[axis] for axis in grid.axes], 0)[common & shown]
+    shifts = (images - mean)[:, common & shown] @ slope / (slope @ slope + _ROUNDING)
+    return variance, float(np.sqrt(np.average(shifts**2, 0, weights)))
 
 
 def _fields(motion: VolumeSeries, reference: str) -> tuple[list[DisplacementField], int]:
@@ -82,19 +141,18 @@ def _fields(motion: VolumeSeries, reference: str) -> tuple[list[DisplacementFiel
     return alignment.finely(rough, organs, signed_distance(organs, organs.grid)), number
 
 
-def _mean(gates: VolumeSeries, fields: list, weights: np.ndarray, grid: Grid) -> tuple[np.ndarray, float]:
-    """The weighted mean of what each gate saw, and the variance of the smoothed gates about it."""
-    shrink = separable.between(grid, grid.coarsened(_COMPARED_MM), _COMPARED_MM)
+def _mean(gates: VolumeSeries, fields: list, weights: np.ndarray, grid: Grid) -> np.ndarray:
+    """The weighted mean of what each gate saw."""
 
     def aligned(n: int) -> tuple[np.ndarray, np.ndarray]:
         if fields[n] is None and gates[n].grid.matches(grid):
             return gates[n].voxels.astype(np.float32), np.ones(grid.shape, bool)
         return warp(gates[n], fields[n], grid)
 
-    total, shares, small = np.zeros(grid.shape, np.float32), np.zeros(grid.shape, np.float32), []
-    for weight, (voxels, seen) in zip(weights, stream(aligned, range(len(gates)), "Averaging gates")):
+    used = np.flatnonzero(weights).tolist()
+    total, shares = np.zeros(grid.shape, np.float32), np.zeros(grid.shape, np.float32)
+    for weight, (voxels, seen) in zip(weights[used], stream(aligned, used, "Averaging gates")):
         share = np.float32(weight) * (seen + np.float32(1e-4))
         total += share * voxels
         shares += share
-        small.append(separable.apply(shrink, voxels) / (voxels.mean() or 1))
-    return total / shares, float(np.average((small - np.average(small, 0, weights)) ** 2, 0, weights).sum())
+    return total / shares

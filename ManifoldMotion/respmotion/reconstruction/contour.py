@@ -1,43 +1,49 @@
-"""A contour that was drawn on one frame, carried to all the others."""
+"""A contour that was drawn in one breathing state, carried to every frame.
 
-from dataclasses import dataclass
+It stays on its own voxels, which are often much finer than the slices and may reach beyond them.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from respmotion.errors import InputError
 from respmotion.parallel import stream
 from respmotion.reconstruction.result import Reconstruction
 from respmotion.registration.engine import register_many
-from respmotion.registration.masks import mask_on
 from respmotion.registration.warping import warp
 from respmotion.states.measuring import spread_out, thinned
-from respmotion.values import DisplacementField, Volume
+from respmotion.values import DisplacementField, Grid, Volume
 from respmotion.values.motion import FrameMotion
+from respmotion.values.stack import Stack
 
 _MARGIN_MM = 55.0  # the deepest breath, and anatomy around that
 _REGISTERED = 8
 _UNITED = 80
 _RIDGE = 0.02
+_FOLLOWED_POINTS = 5000
+_NEAR_A_SLICE = 1.25  # slice spacings: volumes are interpolated this far into a gap
 
 
 @dataclass(frozen=True)
 class CarriedContour:
-    drawn: Volume  # 1 inside, on the reconstruction's grid
-    box: tuple[slice, ...]  # that it never leaves
+    drawn: Volume  # 1 inside, on a grid that holds it in every frame
     motion: FrameMotion
+    centre: np.ndarray  # as drawn
     trajectory: np.ndarray  # of its centre: (frame, 3)
     extremes: np.ndarray  # frames that span all the breathing
+    imaged: float  # the share of it that stays within the slices, for 95% of the time
 
     def in_state_of(self, frames: np.ndarray) -> Volume:
         """In their mean state."""
-        motion, part = self.motion, self.drawn.grid.cropped(self.box)
+        motion, grid = self.motion, self.drawn.grid
         field = DisplacementField(np.tensordot(motion.weights[frames].mean(0), motion.modes, 1), motion.grid)
-        shares = warp(Volume(self.drawn.voxels[self.box], part), field.inverse(), part, sharp=False)[0]
-        voxels = np.zeros(self.drawn.grid.shape, np.uint8)
+        shares, seen = warp(self.drawn, field.inverse(), grid, sharp=False)
+        shares *= seen
         # The volume is kept as far as one half allows, so that a contour of a few voxels cannot vanish.
-        voxels[self.box] = shares >= np.clip(
-            np.sort(shares, None)[-round(float(shares.sum())) or -1], 0.1, 0.5
-        )
-        return Volume(voxels, self.drawn.grid)
+        ranked = np.sort(shares[shares > 0])[::-1]
+        least = ranked[max(round(float(ranked.sum())), 1) - 1] if len(ranked) else 1
+        return Volume((shares >= np.clip(least, 0.1, 0.5)).astype(np.uint8), grid)
 
     def union(self) -> Volume:
         voxels = self.drawn.voxels.copy()
@@ -46,12 +52,24 @@ class CarriedContour:
         return Volume(voxels, self.drawn.grid)
 
 
-def carry_contour(result: Reconstruction, contour: Volume, frame: int) -> CarriedContour:
-    """A few frames are registered, and their fields regressed on the breathing state."""
-    grid = result.scan.stacks[0].grid
-    inside = np.argwhere(mask := mask_on(contour, grid, "the contour"))
+def carry_contour(result: Reconstruction, contour: Volume, drawn_on: np.ndarray) -> CarriedContour:
+    """A few frames are registered, and their fields regressed on the breathing state.
+
+    drawn_on: the frame that the contour was drawn on, or all those of the bin that it was drawn on
+    """
+    stack = result.scan.stacks[0]
+    grid, inside = stack.grid, np.argwhere(contour.voxels)
+    if not len(inside):
+        raise InputError("the contour is empty")
+    points = contour.grid.to_points(thinned(inside, _FOLLOWED_POINTS))
+    shown = _imaged(stack, points)
+    if not shown.any():
+        raise InputError("the contour lies outside the slices; check that it was drawn on this scan")
+    if len(inside) == contour.voxels.size and contour.grid.holds(grid.coarsened(20).points()).all():
+        raise InputError("the contour is full where the image is")
+    indices = np.rint(grid.to_indices(points[shown])).astype(int)
     margin = np.ceil(_MARGIN_MM / grid.spacing).astype(int)
-    box = tuple(map(slice, (inside.min(0) - margin).clip(0), inside.max(0) + margin + 1))
+    box = tuple(map(slice, (indices.min(0) - margin).clip(0), indices.max(0) + margin + 1))
     states = result.coordinates / (result.coordinates[:, 0].std() or 1)
     sound = np.setdiff1d(np.arange(len(result)), result.findings.get("corrupt_frames", []))
     trusted = np.flatnonzero(result.trusted) if result.trusted.mean() > 0.5 else sound
@@ -59,21 +77,65 @@ def carry_contour(result: Reconstruction, contour: Volume, frame: int) -> Carrie
     def spanning(frames: np.ndarray, count: int) -> np.ndarray:
         return frames[spread_out(states[frames], int(states[frames, 0].argmax()), count)]
 
-    def around_it(number: int) -> Volume:
-        return Volume(result.frame(number).voxels[box], grid.cropped(box))
+    def around_it(volume: Volume) -> Volume:
+        return Volume(volume.voxels[box], grid.cropped(box))
 
     registered = spanning(trusted, _REGISTERED)
-    fields = register_many(around_it(frame), list(map(around_it, registered)))
-    weights = states - states[frame]
+    reference = around_it(result.typical_of(drawn_on))
+    fields = register_many(reference, [around_it(result.frame(number)) for number in registered])
+    own = states[drawn_on]
+    if not result.models:  # a bin is then the one of its frames that is nearest to their mean
+        own = own[((own - own.mean(0)) ** 2).sum(1).argmin(keepdims=True)]
+    weights = states - own.mean(0)
     design, nodes = weights[registered], fields[0].grid
     solver = np.linalg.solve(design.T @ design + _RIDGE * np.eye(design.shape[1]), design.T)
     modes = np.tensordot(solver, [field.vectors for field in fields], 1).astype(np.float32)
-    points = grid.to_points(thinned(inside, 5000))
-    moves = np.array([DisplacementField(mode, nodes).at(points).mean(0) for mode in modes])
+    moves = np.array([DisplacementField(mode, nodes).at(points) for mode in modes])  # (mode, point, 3)
+    centre, extremes = contour.grid.to_points(inside.mean(0)), spanning(sound, _UNITED)
+    few = thinned(np.arange(len(points)), 500)
+    imaged = _imaged(
+        stack, points[few] + np.tensordot(weights[thinned(trusted, 200)], moves[:, few], 1)
+    ).mean(1)
     return CarriedContour(
-        Volume(mask.astype(np.uint8), grid),
-        box,
+        _with_room(contour, inside, np.tensordot(weights[extremes], moves, 1).reshape(-1, 3)),
         FrameMotion(nodes, modes, weights, forward=True),
-        grid.to_points(inside.mean(0)) + weights @ moves,
-        spanning(sound, _UNITED),
+        centre,
+        centre + weights @ moves.mean(1),
+        extremes,
+        float(min(np.percentile(imaged, 5), shown.mean())),
     )
+
+
+def _imaged(stack: Stack, points: np.ndarray) -> np.ndarray:
+    """Whether each point (..., 3) lies within the slices, and not in a wide gap between them."""
+    depths = stack.grid.to_indices(points)[..., :1]
+    return stack.grid.holds(points) & (abs(depths - stack.places).min(-1) <= _NEAR_A_SLICE)
+
+
+def _with_room(contour: Volume, inside: np.ndarray, moves: np.ndarray) -> Volume:
+    """The contour on the part of its lattice that holds its voxels `inside` after any of the `moves`, in mm."""
+    steps = moves @ np.linalg.inv(contour.grid.steps)
+    first = inside.min(0) + np.floor(steps.min(0).clip(None, 0)) - 2
+    last = inside.max(0) + np.ceil(steps.max(0).clip(0)) + 2
+    return on_lattice(contour, _part(contour.grid, first, last))
+
+
+def grown_to_hold(grid: Grid, mask: Volume) -> Grid:
+    """`mask` lies on the same lattice of voxels."""
+    inside = _indices_in(grid, mask)
+    return _part(grid, inside.min(0).clip(None, 0), np.maximum(inside.max(0), np.array(grid.shape) - 1))
+
+
+def on_lattice(mask: Volume, grid: Grid) -> Volume:
+    """Cropped, or padded with zeros, to another part of its lattice of voxels."""
+    inside, voxels = _indices_in(grid, mask), np.zeros(grid.shape, np.uint8)
+    voxels[tuple(inside[((inside >= 0) & (inside < grid.shape)).all(1)].T)] = 1
+    return Volume(voxels, grid)
+
+
+def _indices_in(grid: Grid, mask: Volume) -> np.ndarray:
+    return np.argwhere(mask.voxels) + np.rint(grid.to_indices(mask.grid.origin)).astype(int)
+
+
+def _part(grid: Grid, first: np.ndarray, last: np.ndarray) -> Grid:
+    return replace(grid, shape=tuple(last - first + 1), origin=grid.to_points(first))

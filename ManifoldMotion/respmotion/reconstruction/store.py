@@ -2,13 +2,17 @@
 
 import io
 import json
+import tokenize
+import zlib
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from respmotion.errors import InputError
 from respmotion.io.archives import opening, read_archive, scan_as_arrays, scan_from_arrays, write_archive
+from respmotion.io.ledger import record_files, record_patient
 from respmotion.io.tables import write_table
 from respmotion.progress import track
 from respmotion.reconstruction.position_model import PositionModel
@@ -37,14 +41,32 @@ def save_reconstruction(result: Reconstruction, folder: Path) -> None:
     write_archive(folder / "alignment.npz", arrays, FORMAT_VERSION)
     columns = {n: arrays[n] for n in ("time", "position", "signal", "confidence") if n in arrays}
     write_table(folder / "signal.csv", {"frame": np.arange(len(result))} | columns)
+    stored = ["alignment.npz", *(f"slices/{name}.npy" for name in large)]
     manifest = {
         "format_version": FORMAT_VERSION,
         "method": result.method,
         "findings": result.findings,
         "embeddings": len(result.embeddings),
         "slices": large,
+        "checksums": {name: zlib.crc32(np.memmap(folder / name, np.uint8, "r").data) for name in stored},
     }
+    manifest["own_checksum"] = _checksum_of(manifest)
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=1))
+
+
+def _checksum_of(manifest: dict[str, Any]) -> int:
+    """Of its values, so that other line ends or indents are no damage."""
+    return zlib.crc32(json.dumps({k: v for k, v in manifest.items() if k != "own_checksum"}).encode())
+
+
+def _require_intact(manifest: dict[str, Any], content: Callable[[str], np.ndarray]) -> None:
+    if not manifest.keys() & {"checksums", "own_checksum"}:
+        return  # release 0.1.0 wrote neither
+    if manifest.get("own_checksum") != _checksum_of(manifest):
+        raise InputError(f"{MANIFEST} is damaged")
+    for name, checksum in manifest["checksums"].items():
+        if zlib.crc32(content(name).data) != checksum:
+            raise InputError(f"{name} is damaged, or belongs to another result")
 
 
 def is_stored(name: str) -> bool:
@@ -53,17 +75,27 @@ def is_stored(name: str) -> bool:
 
 
 def open_reconstruction(folder: Path | str) -> Reconstruction:
-    """Pixels stay on disk until a frame needs them."""
+    """Pixels are checked once, and then stay on disk until a frame needs them."""
     if not Path(folder, MANIFEST).is_file():
         raise InputError(f"{folder}: not a reconstruction result, since it has no {MANIFEST}")
-    return read_reconstruction(lambda name: np.memmap(Path(folder, name), np.uint8, "r"), folder)
+
+    def content(name: str) -> np.ndarray:
+        record_files([Path(folder, name)])
+        return np.memmap(Path(folder, name), np.uint8, "r")
+
+    result = read_reconstruction(content, folder)
+    record_patient(Path(folder), result.scan.patient)
+    return result
 
 
 def _array(data: np.ndarray) -> np.ndarray:
     """A view of the bytes of a .npy file, which np.load would copy."""
     header = io.BytesIO(data[:4096].tobytes())
     np.lib.format.read_magic(header)
-    shape, by_column, dtype = np.lib.format.read_array_header_1_0(header)
+    try:
+        shape, by_column, dtype = np.lib.format.read_array_header_1_0(header)
+    except (SyntaxError, tokenize.TokenError):
+        raise InputError("the header of a .npy file is damaged") from None
     return np.frombuffer(data[header.tell() :], dtype).reshape(shape, order="F" if by_column else "C")
 
 
@@ -73,6 +105,7 @@ def read_reconstruction(content: Callable[[str], np.ndarray], where: object) -> 
         manifest = json.loads(content(MANIFEST).tobytes())
         if manifest["format_version"] > FORMAT_VERSION:
             raise InputError(f"format version {manifest['format_version']} needs a newer respmotion")
+        _require_intact(manifest, content)
         arrays = read_archive(content("alignment.npz"), FORMAT_VERSION)
         arrays |= {name: _array(content(f"slices/{Path(name).name}.npy")) for name in manifest["slices"]}
         scan = scan_from_arrays(arrays)

@@ -12,6 +12,15 @@ def mask_on(mask: Volume, grid: Grid, what: str = "the mask") -> np.ndarray:
     inside = (
         resampled(Volume((mask.voxels != 0).astype(np.float32), mask.grid), grid, outside=0).voxels >= 0.5
     )
+    wanted = np.count_nonzero(mask.voxels) * abs(np.linalg.det(mask.grid.steps) / np.linalg.det(grid.steps))
+    if len(grid.axes) == 3 and inside.sum() < wanted / 2:
+        # A thin mask may lie between the voxels' centres. It then gets the voxels that hold most of it.
+        points = mask.grid.to_points(np.argwhere(mask.voxels))
+        held = grid.holds(points)
+        indices = np.rint(grid.to_indices(points[held])).astype(int)
+        cells, counts = np.unique(np.ravel_multi_index(indices.T, grid.shape, "clip"), return_counts=True)
+        if inside.sum() < wanted * held.mean() / 2:
+            inside.flat[cells[np.argsort(-counts)[: int(np.ceil(wanted * held.mean()))]]] = True
     if inside.all() or not inside.any():
         raise InputError(f"{what} is {'full' if inside.any() else 'empty'} where the image is")
     return inside

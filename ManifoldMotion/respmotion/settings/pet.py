@@ -29,7 +29,10 @@ class PetSettings(VolumeOutput, SeriesChoice):
         choices=("none", "amplitude", "phase"),
     )
     point: str | None = setting(
-        None, "Point", "x,y,z in LPS mm for the profiles. Default: where the correction gains most."
+        None,
+        "Point",
+        "x,y,z in LPS mm for the profiles: x and y have the opposite sign of Slicer's R and A. "
+        "Default: where the correction gains most.",
     )
     save_fields: bool = setting(
         False, "Write fields", "Write the field from the reference to each gate.", advanced=True

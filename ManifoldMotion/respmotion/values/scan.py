@@ -7,6 +7,7 @@ import numpy as np
 from respmotion.errors import InputError
 from respmotion.values.arrays import frozen
 from respmotion.values.grid import Grid
+from respmotion.values.patient import Patient
 from respmotion.values.stack import Stack
 from respmotion.values.volume import Volume
 
@@ -61,6 +62,7 @@ class SliceScan:
     timing: Timing
     modality: str = "MR"
     notes: tuple[str, ...] = ()
+    patient: Patient = Patient()
 
     def __post_init__(self) -> None:
         frames = np.sort(np.concatenate([position.frames for position in self.positions]))

@@ -1,7 +1,9 @@
 """Our volumes as DICOM series that belong with their source: same patient, study and frame of reference."""
 
 import contextlib
+import hashlib
 import warnings
+from collections import Counter
 from datetime import datetime
 from pathlib import Path
 
@@ -13,10 +15,12 @@ from pydicom.uid import CTImageStorage, MRImageStorage, generate_uid
 from respmotion.errors import InputError
 from respmotion.io.dicom.folder import read_dicom_folder
 from respmotion.io.dicom.writing import decimals, write_slice
-from respmotion.values import SlicePosition, Volume
+from respmotion.io.ledger import record_files
+from respmotion.values import SliceScan, Volume
 from respmotion.values.arrays import as_type
 from respmotion.version import VERSION
 
+_SAME_PLACE_MM = 0.2
 # Copied, or written empty, as the standard's type 2 asks.
 _REQUIRED = "PatientName PatientID PatientBirthDate PatientSex StudyInstanceUID StudyDate StudyTime StudyID"
 _REQUIRED += (
@@ -30,13 +34,31 @@ _OPTIONAL += (
 )
 
 
-def file_holding(folder: Path, position: SlicePosition) -> Path:
-    """Results name no patient, so only its pixels show that a folder is the scan that they came from."""
-    for series in read_dicom_folder(folder).series:
-        for piece in series.slices:
-            if piece.plane.matches(position.plane) and np.array_equal(piece.load(), position.images[0]):
-                return piece.file
+def file_holding(folder: Path, scan: SliceScan) -> Path:
+    """A file of `scan`, if the folder holds every one of its images. One would not do: it may be blank."""
+    wanted = Counter(
+        (p, _digest(image)) for p, position in enumerate(scan.positions) for image in position.images
+    )
+    origins = np.array([position.plane.origin for position in scan.positions])
+    found = read_dicom_folder(folder)
+    for patient in dict.fromkeys(series.key.patient for series in found.series):
+        missing, files = wanted.copy(), []
+        for piece in (p for series in found.series if series.key.patient == patient for p in series.slices):
+            for p in np.flatnonzero(np.linalg.norm(origins - piece.plane.origin, axis=1) < _SAME_PLACE_MM):
+                image = piece.load().astype(scan.positions[p].images.dtype)
+                if missing[key := (int(p), _digest(image))] > 0:
+                    missing[key] -= 1
+                    files.append((image.min() == image.max(), piece.file))
+        if not missing.total() and not patient.differs_from(scan.patient):
+            record_files(file for _, file in files)
+            return min(files)[1]  # a blank image may be from any series
+    if found.series and all(series.key.patient.differs_from(scan.patient) for series in found.series):
+        raise InputError("--dicom-of is of another patient than the scan that was reconstructed")
     raise InputError(f"{folder}: does not hold the DICOM scan that this reconstruction was made from")
+
+
+def _digest(image: np.ndarray) -> bytes:
+    return hashlib.sha256(image.tobytes()).digest()
 
 
 class DerivedSeries:

@@ -10,6 +10,7 @@ import numpy as np
 import pydicom
 
 from respmotion.errors import InputError, one_line
+from respmotion.io.dicom.kinds import ImageKind, kind_of
 from respmotion.io.dicom.mosaic import tiles
 from respmotion.io.dicom.phases import breathing_phases
 from respmotion.io.dicom.pixels import Pixels, rescale_of
@@ -17,21 +18,20 @@ from respmotion.io.dicom.tags import Tags, frame_tags
 from respmotion.io.ordering import Stamps
 from respmotion.io.slices import LooseSlice
 from respmotion.values import Grid
+from respmotion.values.patient import Patient
 
 # ContentTime is not among these: scanners put the time of reconstruction there.
 _CLOCKS = ("FrameAcquisitionDateTime", "FrameReferenceDateTime", "AcquisitionDateTime", "AcquisitionTime")
-_COMPONENTS = {"P": "phase", "PHASE": "phase", "R": "real", "REAL": "real", "I": "imaginary"}
-_COMPONENTS |= {"IMAGINARY": "imaginary", "W": "water", "WATER": "water", "F": "fat", "FAT": "fat"}
-_GE_COMPONENT = 0x0043102F
-_GE_COMPONENTS = {b"\1\0": "phase", b"\2\0": "real", b"\3\0": "imaginary"}
+_IDENTITY = ("PatientID", "PatientName", "PatientBirthDate", "FrameOfReferenceUID")
+_patient = lru_cache(maxsize=8)(Patient.of)
 
 
 class SeriesKey(NamedTuple):
     """Images are sorted together only if all of this agrees."""
 
     uid: str
-    component: str
-    echo: str
+    kind: ImageKind
+    patient: Patient  # anonymisers may give several patients one series UID
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,8 +39,6 @@ class SeriesLabel:
     number: str
     description: str
     modality: str
-    frame_of_reference: str
-    patient: int  # a hash: only ever compared
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +77,12 @@ def read_dicom_file(file: Path) -> DicomFile | None:
                 return None
             if len(frames) != pixels.shape[0]:
                 raise ValueError("its frames have no positions of their own")
-            slices = [(_key(uid, t), piece) for n, t in enumerate(frames) for piece in _slices(t, pixels, n)]
+            patient = _patient(*map(top.text, _IDENTITY))
+            slices = [
+                (SeriesKey(uid, kind_of(tags), patient), piece)
+                for n, tags in enumerate(frames)
+                for piece in _slices(tags, pixels, n)
+            ]
             return DicomFile(top.text("SOPInstanceUID"), _label(top), slices)
         except Exception as error:  # pydicom meets damage with almost any exception
             cut = isinstance(error, EOFError) or not stream.peek(1)
@@ -92,18 +95,7 @@ def _is_image_or_cut(kind: pydicom.uid.UID) -> bool:
 
 
 def _label(tags: Tags) -> SeriesLabel:
-    texts = ("SeriesNumber", "SeriesDescription", "Modality", "FrameOfReferenceUID")
-    number, description, modality, frame_of_reference = map(tags.text, texts)
-    return SeriesLabel(number, description, modality, frame_of_reference, hash(tags.text("PatientID")))
-
-
-def _key(uid: str, tags: Tags) -> SeriesKey:
-    words = [tags.text("ComplexImageComponent"), *tags.text("ImageType").split("\\")[2:]]
-    component = next((_COMPONENTS[word] for word in words if word in _COMPONENTS), "")
-    if tags.text("Manufacturer").startswith("GE") and isinstance(code := tags.raw(_GE_COMPONENT), bytes):
-        component = _GE_COMPONENTS.get(code, component)
-    echo_time = tags.binary("EffectiveEchoTime")
-    return SeriesKey(uid, component, f"{echo_time:.1f}ms" if echo_time else tags.text("EchoNumbers"))
+    return SeriesLabel(*map(tags.text, ("SeriesNumber", "SeriesDescription", "Modality")))
 
 
 def _slices(tags: Tags, pixels: Pixels, frame: int) -> list[LooseSlice]:

@@ -6,11 +6,13 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 from respmotion.errors import InputError, one_line
 from respmotion.io.dicom.files import DamagedFile, SeriesKey, SeriesLabel, read_dicom_file
+from respmotion.io.ledger import record_files, record_patient
 from respmotion.io.limits import MOST_SLICES
 from respmotion.io.slices import LooseSlice
 from respmotion.io.tables import read_text
@@ -54,7 +56,10 @@ class DicomFolder:
             for series in self.series[:12]
         ) + ("; and more, which `respmotion info` lists" if len(by_name) > 12 else "")
         if wanted is None and len(by_name) > 1:
-            raise InputError(f"{self.path} holds {len(by_name)} series; choose with --series: {listing}")
+            whose = " of different patients" if _several_patients(self.series) else ""
+            raise InputError(
+                f"{self.path} holds {len(by_name)} series{whose}; choose with --series: {listing}"
+            )
         names = (
             list(by_name) if wanted in (None, "all") else [name.strip() for name in str(wanted).split(",")]
         )
@@ -64,13 +69,19 @@ class DicomFolder:
         return self.joined([by_name[name] for name in dict.fromkeys(names)])
 
     def joined(self, chosen: list[DicomSeries]) -> list[DicomSeries]:
-        kinds = {(s.label.patient, s.label.frame_of_reference, s.modality, *s.key[1:]) for s in chosen}
-        if len(kinds) > 1:
-            raise InputError("--series: these differ in patient, frame of reference or kind of image")
+        """These series, if they may be read as one scan."""
+        if evidence := _several_patients(chosen):
+            raise InputError(f"{self.path}: the series are of different patients: their {evidence} differ")
+        kinds = {(s.key.patient.frame_of_reference, s.modality, *s.key.kind[:2]) for s in chosen}
+        parted = len({s.key.uid for s in chosen}) < len({(s.key.uid, s.key.kind) for s in chosen})
+        if len(kinds) > 1 or parted:
+            raise InputError("--series: these differ in frame of reference or kind of image")
         others = {series.key.uid for series in self.series} - {series.key.uid for series in chosen}
         for damage in self.damaged:
             if damage.series_uid not in others:
                 raise damage
+        record_files(piece.file for series in chosen for piece in series.slices)
+        record_patient(self.path, chosen[0].key.patient)
         return chosen
 
     def notes(self, chosen: Sequence[DicomSeries]) -> list[str]:
@@ -80,6 +91,12 @@ class DicomFolder:
             "duplicated files": self.duplicates,
         }
         return [f"Left out: {what} ({count})." for what, count in left_out.items() if count]
+
+
+def _several_patients(series: Sequence[DicomSeries]) -> str | None:
+    """What shows that there are several, if anything does."""
+    patients = dict.fromkeys(one.key.patient for one in series)
+    return next(filter(None, (a.differs_from(b) for a, b in combinations(patients, 2))), None)
 
 
 def read_dicom_folder(path: Path) -> DicomFolder:
@@ -108,12 +125,27 @@ def read_dicom_folder(path: Path) -> DicomFolder:
                 slices.setdefault(key, []).append(piece)
                 labels.setdefault(key, found.label)
     damaged += _stumps(strays, slices)
+    _rejoin(slices, labels)
     return DicomFolder(path, _named(slices, labels), damaged, strays, duplicates)
+
+
+def _rejoin(slices: dict[SeriesKey, list[LooseSlice]], labels: dict[SeriesKey, SeriesLabel]) -> None:
+    """Images that differ in details alone are one series, unless they show the same place."""
+    families: dict[SeriesKey, list[SeriesKey]] = {}
+    for key in slices:
+        families.setdefault(key._replace(kind=key.kind._replace(details=())), []).append(key)
+    for family, keys in families.items():
+        planes = [{piece.plane for piece in slices[key]} for key in keys]
+        places = [{(*plane.origin.round(1), *plane.normal.round(2)) for plane in own} for own in planes]
+        if sum(map(len, places)) == len(set().union(*places)):
+            slices[family] = [piece for key in keys for piece in slices.pop(key)]
+            labels[family] = labels[keys[0]]
 
 
 def _files_under(path: Path) -> list[Path]:
     if path.suffix == ".dicomlist":
-        return [path.parent / line.strip() for line in read_text(path).splitlines() if line.strip()]
+        lines = (line.strip().strip('"') for line in read_text(path).splitlines())  # Explorer quotes paths
+        return [path.parent / line for line in lines if line]
     if path.is_file() and path.name.upper() != "DICOMDIR":
         return [path]
     files: list[Path] = []
@@ -148,9 +180,15 @@ def _named(
 
     taken: Counter[str] = Counter()
     series = []
-    for key in sorted(slices, key=lambda key: (number(key), key)):
-        echoes = {other.echo for other in slices if other.uid == key.uid}
-        parts = [str(number(key)), key.component, f"echo{one_line(key.echo)}" if len(echoes) > 1 else ""]
+    for key in sorted(slices, key=lambda key: (number(key), key.uid, key.kind)):
+        kinds = [other.kind for other in slices if other.uid == key.uid]
+        parts = [str(number(key)), key.kind.component]
+        if len({kind.echo for kind in kinds}) > 1:
+            parts.append(f"echo{one_line(key.kind.echo)}")
+        twins = [kind.details for kind in kinds if kind[:2] == key.kind[:2]]
+        for own, all_of_them in zip(key.kind.details, zip(*twins)):
+            if len(set(all_of_them)) > 1:
+                parts.append(re.sub(r"[^a-z0-9.]+", "-", own.lower()).strip("-"))
         name = "-".join(filter(None, parts))
         taken[name] += 1
         series.append(

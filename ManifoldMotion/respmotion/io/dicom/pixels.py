@@ -14,6 +14,7 @@ from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from respmotion.errors import InputError
 from respmotion.io.dicom.tags import Tags
+from respmotion.io.itk_paths import itk_dicom_path
 from respmotion.io.limits import require_size
 from respmotion.values.arrays import as_type
 
@@ -81,7 +82,8 @@ def rescale_of(tags: Tags) -> Rescale:
 def _decoded(pixels: Pixels) -> np.ndarray:
     """Stored values. SimpleITK has the codecs that Slicer's pydicom lacks, but gives all frames one rescale."""
     try:
-        image = sitk.ReadImage(str(pixels.file), imageIO="GDCMImageIO")
+        with itk_dicom_path(pixels.file) as name:
+            image = sitk.ReadImage(name, imageIO="GDCMImageIO")
     except RuntimeError:
         raise InputError(f"{pixels.file}: truncated, or compressed in a way that cannot be decoded") from None
     slope, intercept = pixels.first_rescale

@@ -63,6 +63,7 @@ _FUNCTIONAL_GROUPS = (
     "PixelMeasuresSequence",
     "PixelValueTransformationSequence",
     "MREchoSequence",
+    "MRDiffusionSequence",
     "MRImageFrameTypeSequence",
     "RespiratorySynchronizationSequence",
 )
