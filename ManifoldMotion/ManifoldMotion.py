@@ -4,11 +4,12 @@ from typing import Any
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleTest
 
+from ManifoldMotionLib.clicks import follow_clicks
 from ManifoldMotionLib.dicom_plugin import SliceScanPlugin
 from ManifoldMotionLib.logic import ReconstructionLogic
 from ManifoldMotionLib.watcher import watcher
 from respmotion_slicer.panel import Panel
-from respmotion_slicer.startup import register
+from respmotion_slicer.startup import add_sample, start_application
 
 
 class ManifoldMotion(ScriptedLoadableModule):
@@ -26,11 +27,12 @@ class ManifoldMotion(ScriptedLoadableModule):
         if not hasattr(slicer.modules, "dicomPlugins"):
             slicer.modules.dicomPlugins = {}
         slicer.modules.dicomPlugins["ManifoldMotionSliceScanPlugin"] = SliceScanPlugin
-        slicer.app.connect("startupCompleted()", self._started)
 
-    def _started(self) -> None:
+    def setup(self) -> None:
+        start_application()
         watcher.start()
-        register("ManifoldMotion", "Breathing slices", Path(self.resourcePath("Icons/ManifoldMotion.png")))
+        follow_clicks()
+        add_sample("ManifoldMotion", "Breathing slices", Path(self.resourcePath("Icons/ManifoldMotion.png")))
 
 
 class ManifoldMotionLogic(ReconstructionLogic):

@@ -1,11 +1,10 @@
 from pathlib import Path
 from typing import Any
 
-import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule, ScriptedLoadableModuleTest
 
 from respmotion_slicer.panel import Panel
-from respmotion_slicer.startup import register
+from respmotion_slicer.startup import add_sample
 from VirtualBreathHoldLib.logic import FusionLogic
 
 
@@ -21,10 +20,9 @@ class VirtualBreathHold(ScriptedLoadableModule):
             "Fuse. This is research software, not a medical device."
         )
         parent.acknowledgementText = "Builds on Rian Atri's paper Virtual Breath-Hold."
-        slicer.app.connect("startupCompleted()", self._started)
 
-    def _started(self) -> None:
-        register(
+    def setup(self) -> None:
+        add_sample(
             "VirtualBreathHold", "Breathing volumes", Path(self.resourcePath("Icons/VirtualBreathHold.png"))
         )
 

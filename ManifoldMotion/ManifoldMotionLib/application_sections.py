@@ -14,12 +14,12 @@ from respmotion_slicer.section import Section
 class _Application(Section):
     def finish(self, button: str, start: Any, role: str) -> None:
         self.add_runner(button, start, show_comparison)
-        self._role, self._summary = role, self.add_label()
+        self._role, self._summary = role, self.add_summary()
 
     def refresh(self) -> None:
         super().refresh()
         result = self.state.reference(self._role)
-        self._summary.text = (result and result.GetAttribute(SUMMARY)) or ""
+        self._summary.show(result and result.GetAttribute(SUMMARY))
 
 
 class CompoundSection(_Application):

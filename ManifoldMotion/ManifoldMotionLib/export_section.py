@@ -10,6 +10,7 @@ from respmotion.settings.reconstruct import ExportSettings
 from respmotion_slicer.forms import path_editor
 from respmotion_slicer.installs import offer
 from respmotion_slicer.logic import Report
+from respmotion_slicer.messages import warning_in
 from respmotion_slicer.scene import Node
 from respmotion_slicer.section import Section
 from respmotion_slicer.tasks import Task
@@ -26,7 +27,7 @@ class ExportSection(Section):
         self.rows.addRow("Output folder:", self._folder)
         self.rows.addRow("Overview picture:", self._picture)
         self.add_runner("Export to files", self._to_files, self._written)
-        self._outcome = self.add_label()
+        self._outcome = self.add_summary()
 
     def _to_files(self) -> Task[Report] | None:
         if not (folder := Path(self._folder.currentPath).expanduser()).is_absolute():
@@ -36,13 +37,14 @@ class ExportSection(Section):
         return self.logic.to_files(folder, pictures=self._picture.checked)
 
     def _added(self, sequence: Node) -> None:
-        self._outcome.text = f"'{sequence.GetName()}' holds {sequence.GetNumberOfDataNodes()} volumes."
+        added = f"'{sequence.GetName()}' holds {sequence.GetNumberOfDataNodes()} volumes."
+        self._outcome.show("\n".join([added, *warning_in(self.logic.required().summary)]))
 
     def _written(self, report: Report) -> None:
-        self._outcome.text = in_words(report)
+        self._outcome.show(in_words(report))
 
     def refresh(self) -> None:
         super().refresh()
         self.box.enabled = bool(self.logic.current)
         if not self.logic.current:
-            self._outcome.text = ""
+            self._outcome.show(None)

@@ -125,7 +125,9 @@ class ReconstructionLogic(ApplicationLogic):
             with scratch_folder() as scratch:
                 ours = chosen
                 if contour:
-                    frame = scrubber.frame if ours.contour_frame is None else ours.contour_frame
+                    frame = ours.contour_frame
+                    if frame is None and ours.contour_bin is None:
+                        frame = scrubber.frame
                     ours = replace(ours, contour=staged_mask(contour, scratch / "mask"), contour_frame=frame)
                 if dicom:
                     ours = replace(ours, dicom_of=staged(self.source_or_chosen(None), scratch / "scan").path)

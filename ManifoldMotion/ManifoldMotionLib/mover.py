@@ -34,6 +34,10 @@ class Mover:
     def chart(self) -> Node | None:
         return self.transform.GetNodeReference("Chart")
 
+    @property
+    def charts(self) -> list[Node | None]:
+        return [self.chart]
+
     def release(self) -> None:
         self.browser.RemoveObserver(self._observer)
 

@@ -33,7 +33,7 @@ def add_plan(folder: Path, report: Report, scrubber: Scrubber, bins: Node) -> No
             parts[name] = add_node("vtkMRMLSegmentationNode", title, bins)
             put_mask(parts[name], written(name))
         path = np.loadtxt(folder / "trajectory.csv", delimiter=",", skiprows=1, usecols=(1, 2, 3))
-        moved = path - path[report["settings"]["contour_frame"]]
+        moved = path - report["contour"]["centre"]
         parts["motion"] = add_motion(
             folder,
             ["motion.npz"],

@@ -24,7 +24,7 @@ class PlanSection(Section):
         self.rows.addRow("DICOM:", self._dicom)
         self.add_runner("Prepare for planning", self._plan, self._planned)
         self.add_runner("Fuse the bins in Virtual Breath-Hold", self._bins, self._hand_over)
-        self._summary = self.add_label()
+        self._summary = self.add_summary()
 
     def _plan(self) -> Task[Node]:
         contour, output = self.state.reference("Contour"), self.state["plan_output"]
@@ -46,4 +46,4 @@ class PlanSection(Section):
         super().refresh()
         bins = self.state.reference("Plan")
         self.box.enabled = bool(self.logic.current)
-        self._summary.text = (bins and bins.GetAttribute(SUMMARY)) or ""
+        self._summary.show(bins and bins.GetAttribute(SUMMARY))

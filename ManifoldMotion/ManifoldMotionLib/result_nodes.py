@@ -8,6 +8,7 @@ import slicer
 from ManifoldMotionLib.embedding import ChartSettings, draw_embedding, draw_signal
 from ManifoldMotionLib.scrubber import FORMAT_VERSION, SUMMARY, result_in
 from ManifoldMotionLib.watcher import MARK
+from respmotion.jobs.output import REPORT
 from respmotion.reconstruction.store import is_stored
 from respmotion_slicer.charts import add_chart
 from respmotion_slicer.folders import keep_files
@@ -21,7 +22,8 @@ def add_result(folder: Path, report: Report, summary: str) -> Node:
     first = add_in_new_folder("vtkMRMLScalarVolumeNode", f"4D MRI ({report['method']})")
     name = first.GetName()
     data = add_node("vtkMRMLScalarVolumeNode", f"{name} data, not an image", first)
-    keep_files(data, folder, list(filter(is_stored, report["files"])))
+    # With its report, so that Plan, Export and PET inherit any failed check.
+    keep_files(data, folder, [*filter(is_stored, report["files"]), REPORT])
     result = result_in(data)
     browser = add_timeline(name, range(len(result)), result.scan.timing.slice_times, first)
     for stack, layout in enumerate(result.scan.stacks):

@@ -7,15 +7,11 @@ import vtk
 
 from ManifoldMotionLib.embedding import ChartSettings
 from ManifoldMotionLib.scrubber import Scrubber
-from ManifoldMotionLib.watcher import MARK, watcher
+from ManifoldMotionLib.watcher import MARK
 from respmotion.errors import InputError
 from respmotion.settings.reconstruct import AlignSettings
-from respmotion_slicer.charts import selected_frame
 from respmotion_slicer.scene import Node
 from respmotion_slicer.section import Section
-from respmotion_slicer.views import plot_views
-
-_SELECTED = "dataSelected(vtkStringArray*,vtkCollection*)"
 
 
 class AlignSection(Section):
@@ -27,7 +23,7 @@ class AlignSection(Section):
         self.add_selector("Result:", "Result", [kind], "Each alignment adds one.", self._choose).addAttribute(
             kind, MARK
         )
-        self._summary = self.add_label()
+        self._summary = self.add_summary()
 
     def _choose(self, browser: Node | None) -> None:
         self.state.refer("Result", browser)
@@ -36,7 +32,7 @@ class AlignSection(Section):
 
     def refresh(self) -> None:
         super().refresh()
-        self._summary.text = self.logic.current.summary if self.logic.current else ""
+        self._summary.show(self.logic.current and self.logic.current.summary)
 
 
 class EmbeddingSection(Section):
@@ -45,14 +41,11 @@ class EmbeddingSection(Section):
         self.add_form(ChartSettings)
         self.add_label().text = "Click a point in either chart to go to its frame."
         self._drawn: tuple[Any, ...] = ()
-        if manager := slicer.app.layoutManager():
-            manager.connect("layoutChanged(int)", self._listen)
 
     def refresh(self) -> None:
         super().refresh()
         scrubber = self.logic.current
         self.box.enabled = bool(scrubber)
-        self._listen()
         try:
             wanted = (scrubber, self.state.settings(ChartSettings)) if scrubber else ()
         except InputError:
@@ -61,29 +54,9 @@ class EmbeddingSection(Section):
             scrubber.draw(wanted[1])
         self._drawn = wanted
 
-    def _listen(self, *_: Any) -> None:
-        """Plot views come into being with the layout that first shows them."""
-        for view in plot_views():
-            view.disconnect(_SELECTED, self._jump)
-            view.connect(_SELECTED, self._jump)
-
-    def _jump(self, series: vtk.vtkStringArray, rows: vtk.vtkCollection) -> None:
-        scrubber = self.logic.current
-        shown = [(scrubber.browser, scrubber.charts)] if scrubber else []
-        for motion in slicer.util.getNodesByClass("vtkMRMLGridTransformNode"):
-            if mover := watcher.follower_of(motion):
-                shown.append((mover.browser, [mover.chart]))
-        for browser, charts in shown:
-            if (frame := selected_frame(charts, series, rows)) is not None:
-                browser.SetSelectedItemNumber(frame)
-
     def cleanup(self) -> None:
         super().cleanup()
         self._drawn = ()
-        if manager := slicer.app.layoutManager():
-            manager.disconnect("layoutChanged(int)", self._listen)
-        for view in plot_views():
-            view.disconnect(_SELECTED, self._jump)
 
 
 class Player:

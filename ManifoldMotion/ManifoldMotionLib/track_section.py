@@ -17,10 +17,11 @@ class TrackSection(Section):
         self.add_folder("Breath-hold:", "track_exhale", "Optional: the same slice positions, held at exhale.")
         self.add_form(FollowSettings, without=["exhale", "points", "save_motion"], prefix="track_")
         self.add_runner("Track", self.logic.track, Replay.show)
-        self._player, self._summary = Player(self), self.add_label()
+        self._summary = self.add_summary()
+        self._player = Player(self)
 
     def refresh(self) -> None:
         super().refresh()
         motion = self.state.reference("Tracking")
         self._player.follow(watcher.follower_of(motion))
-        self._summary.text = (motion and motion.GetAttribute(SUMMARY)) or ""
+        self._summary.show(motion and motion.GetAttribute(SUMMARY))

@@ -43,6 +43,10 @@ class Watcher:
                 scene.AddObserver(event, self._update, 1.0)  # before the panel looks
             self._update()
 
+    @property
+    def followers(self) -> list[Any]:
+        return list(filter(None, self._followers.values()))
+
     def follower_of(self, node: Node | None) -> Any:
         return self._followers.get(node)
 

@@ -8,12 +8,12 @@ from pathlib import Path
 from respmotion.cli.options import add_settings, settings_from
 from respmotion.errors import InputError, one_line
 from respmotion.jobs import JOBS
-from respmotion.jobs.report import in_words
+from respmotion.jobs.report import in_words, reliable
 from respmotion_slicer.logic import JobLogic
 
 
 def run_batch(logic: JobLogic, job: str, words: Sequence[str]) -> int:
-    """0 if every case succeeded, 1 if any failed, and 2 if none could start."""
+    """2 if no case could start, 1 if any failed, 3 if any result is not to be relied on, and otherwise 0."""
     parser = argparse.ArgumentParser(prog=f"{job}.py", description=JOBS[job].summary, allow_abbrev=False)
     parser.add_argument("input", type=Path, help="a case, or with --cases a folder of them")
     parser.add_argument("-o", "--output", type=Path, required=True, help="the folder for the results")
@@ -35,20 +35,22 @@ def run_batch(logic: JobLogic, job: str, words: Sequence[str]) -> int:
     except (InputError, OSError) as error:
         print(one_line(error), file=sys.stderr)
         return 2
-    failures = 0
+    failures = unreliable = 0
     # Slicer logs what is printed, and folders are often named after patients, so cases go by number.
     for number, (source, output) in enumerate(cases.items(), 1):
         try:
-            outcome = "done. " + in_words(
-                logic.to_folder(job, source, output, settings, arguments.overwrite).wait()
-            )
+            report = logic.to_folder(job, source, output, settings, arguments.overwrite).wait()
+            unreliable += not reliable(report)
+            outcome = ("done. " if reliable(report) else "failed a check. ") + in_words(report)
         except Exception as error:
             failures += 1
             outcome = "failed: " + str(error).replace(str(output.absolute()), "OUTPUT").replace(
                 str(source.absolute()), "INPUT"
             )
         print(f"Case {number} of {len(cases)} {one_line(outcome)}", flush=True)
-    return int(failures > 0)
+    if failures:
+        return 1
+    return 3 if unreliable else 0
 
 
 def _cases(folder: Path, output: Path) -> dict[Path, Path]:

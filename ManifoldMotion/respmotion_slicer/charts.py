@@ -6,6 +6,7 @@ import numpy as np
 import slicer
 import vtk
 
+from respmotion_slicer.filing import result_nodes
 from respmotion_slicer.scene import Node, add_node
 
 Colour = tuple[float, ...]
@@ -54,6 +55,7 @@ def add_series(
     columns = {"x": x, "y": y} | ({} if frames is None else {"frame": frames})
     table = add_node("vtkMRMLTableNode", f"{name} points", chart)
     slicer.util.updateTableFromArray(table, [np.array(c, float) for c in columns.values()], list(columns))
+    _double_lone_point(table)
     series = add_node("vtkMRMLPlotSeriesNode", name, chart)
     series.SetName(name)  # the legend shows it
     series.SetAndObserveTableNodeID(table.GetID())
@@ -66,6 +68,22 @@ def add_series(
     series.SetColor(*colour)
     chart.AddAndObservePlotSeriesNodeID(series.GetID())
     return series
+
+
+def _double_lone_point(table: Node) -> None:
+    """VTK logs an error each time that it draws a series of one point, even one with no line."""
+    if table.GetNumberOfRows() == 1:
+        table.GetTable().InsertNextRow(table.GetTable().GetRow(0))
+        table.GetTable().Modified()
+
+
+def mend_stored_charts() -> None:
+    """Release 0.1.0 saved series of one point."""
+    for node in result_nodes():
+        for chart in (node, *map(node.GetNodeReference, ("Chart", "EmbeddingChart", "SignalChart"))):
+            if chart and chart.IsA("vtkMRMLPlotChartNode"):
+                for table in filter(None, (series.GetTableNode() for series in series_in(chart))):
+                    _double_lone_point(table)
 
 
 def add_cursor(chart: Node, on: Node | None = None) -> None:
@@ -94,23 +112,29 @@ def move_cursor(chart: Node | None, x: float, y: float) -> None:
     cursor = chart and chart.GetNodeReference("Cursor")
     if table := cursor and cursor.GetTableNode():
         for name, value in (("x", x), ("y", y)):
-            slicer.util.arrayFromTableColumn(table, name)[0] = value
+            slicer.util.arrayFromTableColumn(table, name)[:] = value
             slicer.util.arrayFromTableColumnModified(table, name)
 
 
-def selected_frame(
+def take_selected_frame(
     charts: Iterable[Node | None], series_ids: vtk.vtkStringArray, rows: vtk.vtkCollection
 ) -> int | None:
-    """From a plot view's `dataSelected`, if that is about one of these charts."""
+    """From a plot view's `dataSelected`, if that is about one of these charts.
+
+    It empties their selections. VTK keeps one for each series until that series is clicked again, and reports them all.
+    """
     tables = {
         series.GetID(): series.GetTableNode() for chart in charts if chart for series in series_in(chart)
     }
+    frame = None
     for n in range(min(series_ids.GetNumberOfValues(), rows.GetNumberOfItems())):
-        table, picked = tables.get(series_ids.GetValue(n)), rows.GetItemAsObject(n)
-        frames = table and table.GetTable().GetColumnByName("frame")
+        if not (table := tables.get(series_ids.GetValue(n))):
+            continue
+        picked, frames = rows.GetItemAsObject(n), table.GetTable().GetColumnByName("frame")
         if frames and picked.GetNumberOfValues() and picked.GetValue(0) < frames.GetNumberOfValues():
-            return int(frames.GetValue(picked.GetValue(0)))
-    return None
+            frame = int(frames.GetValue(picked.GetValue(0)))
+        picked.Reset()
+    return frame
 
 
 def add_checks(

@@ -1,7 +1,9 @@
 """Optional packages, offered when a feature needs them."""
 
 import importlib
+import platform
 import re
+import sys
 from importlib import metadata
 from importlib.util import find_spec
 
@@ -15,6 +17,11 @@ from respmotion_slicer.worker import scratch_folder
 def offer_torch(purpose: str) -> bool:
     """From Slicer's PyTorch extension, which picks the build that suits the computer."""
     if not find_spec("torch"):
+        # Trying would install the last torch for Intel Macs, which is too old, and take numpy back to version 1.
+        if sys.platform == "darwin" and platform.machine() == "x86_64":
+            raise InputError(
+                f"{purpose} needs torch 2.8, which does not exist for Slicer on macOS; use the respmotion command"
+            )
         if not find_spec("PyTorchUtils"):
             raise InputError(
                 f"{purpose} needs the PyTorch extension; install it in the Extensions Manager, and restart"

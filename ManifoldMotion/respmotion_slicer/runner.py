@@ -13,20 +13,23 @@ _POLL_MS = 40
 
 class Runner:
     def __init__(
-        self, text: str, start: Callable[[], Task | None], done: Callable[[Any], None] | None
+        self, rows: Any, text: str, start: Callable[[], Task | None], done: Callable[[Any], None] | None
     ) -> None:
-        """Without `text` there is no button. `start` gives None if there turns out to be nothing to do."""
+        """Adds a row to the form `rows`. Without `text` there is no button.
+
+        `start` gives None if there turns out to be nothing to do.
+        """
         self._start, self._done = start, done
         self.failed: Callable[[Exception], None] = show_error
         self.task: Task | None = None
-        self.layout, self._timer = qt.QHBoxLayout(), qt.QTimer()
-        self.button, self._bar, self._cancel = (
-            qt.QPushButton(text),
-            qt.QProgressBar(),
-            qt.QPushButton("Cancel"),
-        )
+        self._timer = qt.QTimer()
+        self.button = qt.QPushButton(text)
+        self._bar = qt.QProgressBar()
+        self._cancel = qt.QPushButton("Cancel")
+        self._row = qt.QHBoxLayout()
         for widget in (self.button, self._bar, self._cancel):
-            self.layout.addWidget(widget)
+            self._row.addWidget(widget)
+        rows.addRow(self._row)  # before any is shown: a widget with no parent would open as a window
         self.button.connect("clicked()", self.start)
         self._cancel.connect("clicked()", self.cancel)
         self._timer.connect("timeout()", self._advance)

@@ -4,6 +4,8 @@ from typing import Any
 
 import slicer
 
+from respmotion_slicer.filing import file_beside, file_in_new_folder
+
 Node = Any  # MRML's classes carry no type information
 SERIES_KINDS = ("vtkMRMLSequenceNode", "vtkMRMLScalarVolumeNode", "vtkMRMLMultiVolumeNode")
 MASK_KINDS = ("vtkMRMLSegmentationNode", "vtkMRMLLabelMapVolumeNode")
@@ -12,15 +14,14 @@ MASK_KINDS = ("vtkMRMLSegmentationNode", "vtkMRMLLabelMapVolumeNode")
 def add_node(kind: str, name: str, beside: Node | None = None) -> Node:
     """`beside` another node, it joins that one's folder in the Data module."""
     node = slicer.mrmlScene.AddNewNodeByClass(kind, slicer.mrmlScene.GenerateUniqueName(name))
-    tree = slicer.mrmlScene.GetSubjectHierarchyNode()
-    if item := beside and tree.GetItemByDataNode(beside):
-        tree.CreateItem(tree.GetItemParent(item), node)
+    if beside:
+        file_beside(node, beside)
     return node
 
 
 def add_in_new_folder(kind: str, name: str) -> Node:
-    node, tree = add_node(kind, name), slicer.mrmlScene.GetSubjectHierarchyNode()
-    tree.CreateItem(tree.CreateFolderItem(tree.GetSceneItemID(), node.GetName()), node)
+    node = add_node(kind, name)
+    file_in_new_folder(node)
     return node
 
 

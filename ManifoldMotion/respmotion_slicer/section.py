@@ -8,7 +8,7 @@ import qt
 import slicer
 
 from respmotion_slicer.forms import SettingsForm, path_editor
-from respmotion_slicer.messages import plain_label
+from respmotion_slicer.messages import Summary, plain_label
 from respmotion_slicer.runner import Runner
 from respmotion_slicer.scene import Node
 from respmotion_slicer.state import State
@@ -38,6 +38,9 @@ class Section:
         self.rows.addRow(label := plain_label())
         return label
 
+    def add_summary(self) -> Summary:
+        return Summary(self.rows)
+
     def add_form(self, owner: type, without: Sequence[str] = (), prefix: str = "") -> SettingsForm:
         form = SettingsForm(self, owner, without, prefix)
         self._refreshers.append(form.refresh)
@@ -59,8 +62,7 @@ class Section:
     def add_runner(
         self, text: str, start: Callable[[], Task | None], done: Callable[[Any], None] | None = None
     ) -> Runner:
-        self._runners.append(runner := Runner(text, start, done))
-        self.rows.addRow(runner.layout)
+        self._runners.append(runner := Runner(self.rows, text, start, done))
         return runner
 
     def add_selector(
@@ -78,10 +80,9 @@ class Section:
         selector.toolTip = tip
         selector.setMRMLScene(slicer.mrmlScene)
         self.rows.addRow(label, selector)
+        # Not currentNodeChanged, which also fires when a node is renamed or deleted, or a scene is imported.
         self.on_edit(
-            selector,
-            "currentNodeChanged(vtkMRMLNode*)",
-            chosen or (lambda node: self.state.refer(role, node)),
+            selector, "nodeActivated(vtkMRMLNode*)", chosen or (lambda node: self.state.refer(role, node))
         )
 
         def refresh() -> None:

@@ -15,6 +15,8 @@ from respmotion_slicer.scene import Node, browser_of, sequence_of
 from respmotion_slicer.state import DicomSeries, Source
 
 _SECONDS = {"s": 1.0, "ms": 1e-3}
+_NOT_CLOCKS = ("EchoTime", "RepetitionTime")  # frames that Slicer tells apart by these are in ms too
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # of red, green and blue, as in DICOM's YBR
 
 
 class Staged(NamedTuple):
@@ -64,21 +66,45 @@ def _items(sequence: Node) -> list[Node]:
 
 def _frames(node: Node) -> tuple[list[Volume], np.ndarray | None]:
     if node.GetClassName() == "vtkMRMLMultiVolumeNode":
-        labels, unit = (
-            node.GetAttribute(f"MultiVolume.{name}") or ""
-            for name in ("FrameLabels", "FrameIdentifyingDICOMTagUnits")
-        )
         frames = volumes_of(node, to_world(node))
-        return frames, _times(labels.split(","), unit, len(frames))
+        return frames, _labelled_times(node, len(frames))
     if not (sequence := sequence_of(node)):
         raise InputError("the input is a single volume, and not part of a sequence")
-    if sequence.GetDataNodeClassName() != "vtkMRMLScalarVolumeNode":
-        raise InputError("the input sequence does not hold greyscale volumes")
+    if sequence.GetDataNodeClassName() not in ("vtkMRMLScalarVolumeNode", "vtkMRMLVectorVolumeNode"):
+        raise InputError("the input sequence does not hold images")
     browser = browser_of(sequence)
     world = to_world(node if node is not sequence else browser and browser.GetProxyNode(sequence))
-    frames = [volumes_of(item, world)[0] for item in _items(sequence)]
-    labels = [sequence.GetNthIndexValue(n) for n in range(len(frames))]
-    return frames, _times(labels, sequence.GetIndexUnit(), len(frames))
+    return [_grey(volumes_of(item, world)) for item in _items(sequence)], _times_of(sequence)
+
+
+def _grey(channels: list[Volume]) -> Volume:
+    """Ultrasound and video are often stored in colour, though they are grey. Any opacity channel is dropped."""
+    first = channels[0]
+    if len(channels) > 1 and (len(channels) > 4 or first.voxels.dtype.kind != "u"):
+        raise InputError("the input sequence holds vectors, and not grey or colour images")
+    if len(channels) < 3:
+        return first
+    luma = sum(weight * channel.voxels for weight, channel in zip(_LUMA, channels))
+    return Volume(np.rint(luma).astype(first.voxels.dtype), first.grid)
+
+
+def _times_of(sequence: Node) -> np.ndarray | None:
+    """Slicer's readers keep them in the index, in an attribute of the sequence, or in an attribute of each frame."""
+    count = sequence.GetNumberOfDataNodes()
+    found = (
+        _times(list(map(sequence.GetNthIndexValue, range(count))), sequence.GetIndexUnit(), count),
+        _labelled_times(sequence, count),
+        _times([item.GetAttribute("DICOM.triggerTime") or "" for item in _items(sequence)], "ms", count),
+    )
+    return next((times for times in found if times is not None), None)
+
+
+def _labelled_times(node: Node, count: int) -> np.ndarray | None:
+    labels, tag, unit = (
+        node.GetAttribute(f"MultiVolume.{name}") or ""
+        for name in ("FrameLabels", "FrameIdentifyingDICOMTagName", "FrameIdentifyingDICOMTagUnits")
+    )
+    return None if tag in _NOT_CLOCKS else _times(labels.split(","), unit, count)
 
 
 def _times(labels: list[str], unit: str, count: int) -> np.ndarray | None:

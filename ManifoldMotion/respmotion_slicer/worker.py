@@ -16,6 +16,8 @@ from respmotion.errors import InputError
 from respmotion_slicer.tasks import Progress, Steps
 
 _GRACE_S = 5
+_UNRELIABLE = 3  # the exit code for a whole result that failed a check; its report says which
+_KILLED = "exit abnormally"  # what the launcher says of a child that the system ended, before it exits with 1
 
 
 @contextmanager
@@ -54,9 +56,11 @@ def run_command(words: Sequence[object], scratch: Path) -> Steps[str]:
         except subprocess.TimeoutExpired:
             child.kill()
             child.wait()
-    if child.returncode:
-        raise _failure(child.returncode, _lines(errors))
-    return "\n".join(line for line in _lines(printed) if not line.startswith("progress "))
+    said = "\n".join(line for line in _lines(printed) if not line.startswith("progress "))
+    # On Windows a crash can exit with 3 too, but then the command has not printed its summary.
+    if child.returncode == 0 or (child.returncode == _UNRELIABLE and said):
+        return said
+    raise _failure(child.returncode, _lines(errors))
 
 
 def _lines(file: Path) -> list[str]:
@@ -74,5 +78,6 @@ def _failure(code: int, errors: list[str]) -> Exception:
     ours = [line.removeprefix("respmotion: ") for line in errors if line.startswith("respmotion: ")]
     if ours:
         return InputError(ours[-1]) if code == 2 else RuntimeError(ours[-1])
-    cause = errors[-1] if errors else "the computer may have run out of memory"
+    killed = code < 0 or not errors or _KILLED in errors[-1]
+    cause = "the computer may have run out of memory" if killed else errors[-1]
     return RuntimeError(f"the job ended unexpectedly with code {code}: {cause}")

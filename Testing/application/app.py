@@ -80,13 +80,20 @@ class qSlicerApplication(QtCore.QObject):
         self.manager = qSlicerLayoutManager(self.logic) if main_window else None
         self._provide_libraries()
         start = time.perf_counter()
-        sys.path[:0] = map(str, module_folders)
-        for file in sorted(file for folder in module_folders for file in Path(folder).glob("*.py")):
+        self.load_modules(module_folders)
+        self.startupCompleted.emit()
+        self.loading_seconds = time.perf_counter() - start
+
+    def load_modules(self, folders):
+        """At start-up, or later as when their folder is dropped on the window."""
+        sys.path[:0] = map(str, folders)
+        files = sorted(file for folder in folders for file in Path(folder).glob("*.py"))
+        for file in files:
             self.instances[file.stem] = getattr(self._execute(file), file.stem)(
                 wrapped(qSlicerScriptedLoadableModule(file))
             )
-        self.startupCompleted.emit()
-        self.loading_seconds = time.perf_counter() - start
+        for file in files:
+            getattr(self.instances[file.stem], "setup", lambda: None)()
 
     def _start_mrml(self):
         slicer.mrmlScene = scene = slicer.vtkMRMLScene()
@@ -157,6 +164,9 @@ class qSlicerApplication(QtCore.QObject):
 
     def layoutManager(self):
         return self.manager
+
+    def processEvents(self):
+        self.qt.processEvents()
 
     def panel(self, name):
         if name not in self.panels:

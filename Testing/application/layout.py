@@ -2,7 +2,9 @@
 
 import slicer
 import vtk
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from application.pythonqt import faults
 
 
 class qMRMLSliceWidget:
@@ -19,6 +21,16 @@ class qMRMLSliceWidget:
             self.logic.GetSliceCompositeNode,
         )
         self.fitSliceToBackground = self.logic.FitSliceToBackground
+        QTimer.singleShot(0, lambda: self.logic.SetSliceOffset(0))  # the new slider's queued signal
+        slicer.mrmlScene.AddObserver(slicer.mrmlScene.NodeRemovedEvent, self._choose_background_again)
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _choose_background_again(self, scene, _, removed):
+        """The view's selector takes a change in its list of volumes for a choice, which linked views follow."""
+        layers = self.logic.GetSliceCompositeNode()
+        if removed.IsA("vtkMRMLVolumeNode") and layers and not scene.IsBatchProcessing():
+            self.logic.StartSliceCompositeNodeInteraction(layers.BackgroundVolumeFlag)
+            self.logic.EndSliceCompositeNodeInteraction()
 
 
 class qMRMLPlotView(QObject):
@@ -27,17 +39,37 @@ class qMRMLPlotView(QObject):
     def __init__(self, node):
         super().__init__()
         self.node = node
+        self._selections = {}  # by series. A click replaces only that of its own
+
+    def _series(self):
+        chart = slicer.mrmlScene.GetNodeByID(self.node.GetPlotChartNodeID() or "")
+        return (
+            [chart.GetNthPlotSeriesNode(n) for n in range(chart.GetNumberOfPlotSeriesNodes())]
+            if chart
+            else []
+        )
 
     def click(self, series, row):
-        names, rows, picked = vtk.vtkStringArray(), vtk.vtkCollection(), vtk.vtkIdTypeArray()
+        """Without `series`, on the background."""
         if series:
-            assert slicer.mrmlScene.GetNodeByID(self.node.GetPlotChartNodeID()).HasPlotSeriesNodeID(
-                series.GetID()
-            )
-            names.InsertNextValue(series.GetID())
-            picked.InsertNextValue(row)
-            rows.AddItem(picked)
+            assert series in self._series()
+            self._report_selections()  # VTK does so both before and after it selects
+            self._selections[series] = vtk.vtkIdTypeArray()
+            self._selections[series].InsertNextValue(row)
+        self._report_selections()
+
+    def _report_selections(self):
+        names, rows = vtk.vtkStringArray(), vtk.vtkCollection()
+        for series in self._series():
+            if series in self._selections and self._selections[series].GetNumberOfValues():
+                names.InsertNextValue(series.GetID())
+                rows.AddItem(self._selections[series])
         self.dataSelected.emit(names, rows)
+
+    def paint(self):
+        for series in filter(None, self._series()):
+            if series.GetTableNode() and series.GetTableNode().GetNumberOfRows() == 1:
+                faults.append(f"Attempted to paint a line with <2 points: {series.GetName()}")
 
 
 class qMRMLPlotWidget:
@@ -73,6 +105,10 @@ class qSlicerLayoutManager(QObject):
             if node.IsA("vtkMRMLPlotViewNode") and tag not in self.plots:
                 self.plots[tag] = qMRMLPlotWidget(node)
         self.layoutChanged.emit(self.logic.GetLayoutNode().GetViewArrangement())
+
+    def paint(self):
+        for widget in self.plots.values():
+            widget.view.paint()
 
     def layoutLogic(self):
         return self.logic

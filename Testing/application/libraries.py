@@ -84,7 +84,14 @@ class SampleDataLogic:
 
     @staticmethod
     def registerCustomSampleDataSource(
-        category="Custom", sampleName=None, *, customDownloader=None, thumbnailFileName=None
+        category="Custom",
+        sampleName=None,
+        uris=None,
+        fileNames=None,
+        *,
+        customDownloader=None,
+        thumbnailFileName=None,
     ):
+        assert len(uris) == len(fileNames)  # so neither may be left out
         assert Path(thumbnailFileName).is_file()
         SampleDataLogic.sources[sampleName] = customDownloader

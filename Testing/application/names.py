@@ -20,7 +20,7 @@ CLASSES = {
     "Qt": _class(enums="PlainText"),
     "QMessageBox": _class(enums="Critical"),
     "QTimer": _class(signals="timeout()", start="(int)", stop="()", setSingleShot="(bool)"),
-    "QWidget": _class(None, "enabled:bool visible:bool toolTip:QString", hasFocus="()"),
+    "QWidget": _class(None, "enabled:bool visible:bool toolTip:QString styleSheet:QString", hasFocus="()"),
     "QLabel": _class("QWidget", "text:QString textFormat:Qt::TextFormat wordWrap:bool"),
     "QAbstractButton": _class("QWidget", "text:QString checked:bool", "clicked() toggled(bool)"),
     "QPushButton": _class("QAbstractButton"),
@@ -50,7 +50,7 @@ CLASSES = {
     "qMRMLNodeComboBox": _class(
         "QWidget",
         "nodeTypes:QStringList noneEnabled:bool addEnabled:bool removeEnabled:bool",
-        "currentNodeChanged(vtkMRMLNode*)",
+        "currentNodeChanged(vtkMRMLNode*) nodeActivated(vtkMRMLNode*)",
         setMRMLScene="(vtkMRMLScene*)",
         setCurrentNodeID="(QString)",
         addAttribute="(QString,QString)",
@@ -74,7 +74,11 @@ CLASSES = {
         mrmlSliceLogics="()",
     ),
     "qSlicerApplication": _class(
-        None, "temporaryPath:QString cachePath:QString", "startupCompleted()", layoutManager="()"
+        None,
+        "temporaryPath:QString cachePath:QString",
+        "startupCompleted()",
+        layoutManager="()",
+        processEvents="()",
     ),
     "qSlicerScriptedLoadableModule": _class(
         None,

@@ -68,6 +68,8 @@ class Wrapped:
         if kind is None or name in READ_ONLY:
             raise AttributeError(f"'{name}' does not exist on {self._name}, or is not writable")
         value = _CONVERSIONS.get(kind, lambda same: same)(value)
+        if name == "visible" and value and self._real.parent() is None:
+            faults.append(f"A {self._name} with no parent was shown, and flashed up as a window")
         if self._is_native(name):
             assert self._real.setProperty(name, value), name
         else:

@@ -52,6 +52,11 @@ class User:
     def reads(self, text):
         return any(text in label.text() for label in self.window.findChildren(QLabel) if label.isVisible())
 
+    def warning(self):
+        """The text of the red boxes."""
+        labels = self.window.findChildren(QLabel)
+        return "\n".join(label.text() for label in labels if label.isVisible() and label.styleSheet())
+
     def progress(self):
         return [bar.text() for bar in self.window.findChildren(QProgressBar) if bar.isVisible()]
 

@@ -42,7 +42,8 @@ class ctkPathLineEdit(QLineEdit):
 
 class qMRMLNodeComboBox(QComboBox):
     OWN = "nodeTypes noneEnabled addEnabled removeEnabled"
-    currentNodeChanged = Signal(object)
+    currentNodeChanged = Signal(object)  # also when the list changes under the user
+    nodeActivated = Signal(object)
 
     def __init__(self):
         super().__init__()
@@ -54,6 +55,7 @@ class qMRMLNodeComboBox(QComboBox):
             [None],
         )
         self.currentIndexChanged.connect(lambda index: self.currentNodeChanged.emit(self.nodes[index]))
+        self.activated.connect(lambda index: self.nodeActivated.emit(self.nodes[index]))
 
     def setMRMLScene(self, scene):
         self.scene = scene
@@ -68,7 +70,8 @@ class qMRMLNodeComboBox(QComboBox):
     def fill(self, *_):
         if self.scene.IsBatchProcessing():
             return
-        earlier = self.nodes[self.currentIndex()]
+        row = self.currentIndex()
+        earlier, name = self.nodes[row], self.currentText()
         of_kind = [node for kind in self.nodeTypes for node in slicer.util.getNodesByClass(kind)]
         shown = [
             n for n in of_kind if not n.GetHideFromEditors() and all(map(n.GetAttribute, self.attributes))
@@ -77,10 +80,14 @@ class qMRMLNodeComboBox(QComboBox):
         self.blockSignals(True)
         self.clear()
         self.addItems([node.GetName() if node else "None" for node in self.nodes])
-        self.setCurrentIndex(self.nodes.index(earlier) if earlier in self.nodes else 0)
+        # The next node takes the place of one that was deleted.
+        self.setCurrentIndex(
+            self.nodes.index(earlier) if earlier in self.nodes else min(row, self.count() - 1)
+        )
         self.blockSignals(False)
-        if earlier not in self.nodes:
-            self.currentNodeChanged.emit(self.nodes[0])
+        now = self.nodes[self.currentIndex()]
+        if now is not earlier or (now and (self.currentIndex(), self.currentText()) != (row, name)):
+            self.currentNodeChanged.emit(now)
 
     def setCurrentNodeID(self, wanted):
         if self.scene:

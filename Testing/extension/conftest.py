@@ -10,13 +10,22 @@ from application.app import qSlicerApplication
 from application.pythonqt import faults
 from application.user import User
 from support.checkout import MODULE_FOLDERS
+from support.scenes import open_released_scene
+
+# Like the real PythonSlicer, this launcher has a child of its own, and exits with 1 if that is killed.
+_LAUNCHER = f"""#!/bin/sh
+"{sys.executable}" "$@"
+code=$?
+[ $code -le 130 ] && exit $code
+echo "error: [python-real] exit abnormally - Report the problem." >&2
+exit 1
+"""
 
 
 @pytest.fixture(scope="session")
 def started(tmp_path_factory):
     home = tmp_path_factory.mktemp("slicer")
-    # Like the real PythonSlicer, this launcher has a child of its own.
-    (launcher := home / "PythonSlicer").write_text(f'#!/bin/sh\n"{sys.executable}" "$@"\nexit $?\n')
+    (launcher := home / "PythonSlicer").write_text(_LAUNCHER)
     launcher.chmod(0o755)
     os.environ["PATH"] = f"{home}{os.pathsep}{os.environ['PATH']}"
     return qSlicerApplication(home, MODULE_FOLDERS)
@@ -27,6 +36,7 @@ def app(started):
     """After the test, nothing may have been swallowed, and no message or scratch file left unseen."""
     logged = len(started.vtk_log.GetOutput())
     yield started
+    started.manager.paint()
     slicer.mrmlScene.Clear()
     for name in list(started.panels):
         started.unload(name)
@@ -38,6 +48,12 @@ def app(started):
     assert not re.sub(
         r"ERROR: .*\n.*invalid orientation preset name: Reformat\s*", "", started.vtk_log.GetOutput()[logged:]
     )
+
+
+@pytest.fixture
+def released(app):
+    """A small scene with a result of each kind, for tests that need not run a job."""
+    open_released_scene()
 
 
 @pytest.fixture

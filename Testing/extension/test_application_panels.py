@@ -1,4 +1,7 @@
+import re
+
 import numpy as np
+import pytest
 
 from respmotion.settings.simulate import SimulateSettings
 from respmotion.simulation.pet import pet_gates, with_tracer
@@ -38,5 +41,7 @@ def test_pet_is_corrected_and_its_profiles_are_shown(app, sorter, subject):
     after, before = (shown(result.GetNodeReference(role)).voxels for role in ("After", "Before"))
     assert sorter.reads("the peak goes from") and after.max() > 1.3 * before.max()
     assert result.GetNumberOfPlotSeriesNodes() == 6
+    said = re.search(r"RAS \((.+?)\)", result.GetAttribute("RespiratoryMotion.Summary"))[1]
+    assert np.array(said.split(","), float) == pytest.approx(subject.anatomy.lesion * (-1, -1, 1), abs=6)
     right = app.manager.sliceWidget("RespiratoryMotionRight").mrmlSliceCompositeNode()
     assert right.GetBackgroundVolumeID() == result.GetNodeReferenceID("After")

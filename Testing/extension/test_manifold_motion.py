@@ -15,7 +15,7 @@ from respmotion.simulation.export import write_scan
 from respmotion.values import Volume
 from support.dicom import write_stack
 from support.scans import ball, with_noise_at
-from support.scenes import add_sequence, children, reopened, shown
+from support.scenes import add_sequence, all_series, children, points, reopened, shown
 
 
 def aligned(user, folder, method=None):
@@ -24,14 +24,6 @@ def aligned(user, folder, method=None):
         user.enter("Method:", method)
     user.run("Align")
     return user.logic.current
-
-
-def points(series, column):
-    return slicer.util.arrayFromTableColumn(series.GetTableNode(), column)
-
-
-def all_series(chart):
-    return [chart.GetNthPlotSeriesNode(n) for n in range(chart.GetNumberOfPlotSeriesNodes())]
 
 
 def test_from_a_folder_to_scrubbing_gives_what_the_backend_gives(app, sorter, scan_folder):
@@ -150,14 +142,13 @@ def test_a_contour_moves_with_the_scan_also_in_a_saved_scene(app, sorter, simula
     )
 
 
-def test_one_click_hands_the_bins_to_the_breath_hold(app, sorter, scan_folder):
-    aligned(sorter, scan_folder)
+def test_one_click_hands_the_bins_to_the_breath_hold(app, released, sorter):
     sorter.open_everything()
-    sorter.enter("Bins:", 4)
+    sorter.enter("Bins:", 5)
     sorter.run("Fuse the bins in Virtual Breath-Hold")
     fuser = User(app.selected)
     fuser.run("Fuse")
-    assert fuser.reads("4 frames")
+    assert fuser.reads("5 frames")
 
 
 def test_a_missing_package_is_offered_and_cannot_replace_slicers_own(app, monkeypatch):
@@ -252,8 +243,9 @@ def test_work_that_is_ended_leaves_no_process_or_node(app, sorter, ending):
     assert sorter.logic.state.source is None
 
 
-def test_closing_and_reloading_leave_no_observer(app, sorter, scan_folder):
-    scrubber = weakref.ref(aligned(sorter, scan_folder))
+def test_closing_and_reloading_leave_no_observer(app, released, sorter):
+    scrubber = weakref.ref(sorter.logic.current)
+    scrubber().go_to(0)
     view = app.manager.plotWidget(0).plotView()
     User(app.reload("ManifoldMotion")).click("Next")
     assert scrubber().frame == 1
@@ -267,8 +259,9 @@ def test_closing_and_reloading_leave_no_observer(app, sorter, scan_folder):
     assert scrubber() is None
 
 
-def test_deleting_a_result_releases_it(sorter, scan_folder):
-    volume, tree = aligned(sorter, scan_folder).volume(), slicer.mrmlScene.GetSubjectHierarchyNode()
+def test_deleting_a_result_releases_it(released, sorter):
+    tables = [series.GetTableNode() for chart in sorter.logic.current.charts for series in all_series(chart)]
+    volume, tree = sorter.logic.current.volume(), slicer.mrmlScene.GetSubjectHierarchyNode()
     tree.RemoveItem(tree.GetItemParent(tree.GetItemByDataNode(volume)))
     assert sorter.logic.current is None
-    assert not slicer.util.getNodesByClass("vtkMRMLTableNode")
+    assert not any(table.GetScene() for table in tables)

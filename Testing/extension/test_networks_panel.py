@@ -51,3 +51,14 @@ def test_torch_comes_from_its_extension_and_monai_only_after_it(app, fuser, monk
     present.add("torch")
     fuser.run("Train")
     assert "monai" in app.messages.pop()
+
+
+def test_torch_is_not_installed_where_it_would_be_too_old_and_downgrade_numpy(app, fuser, monkeypatch):
+    from respmotion_slicer import installs
+
+    monkeypatch.setattr(installs, "find_spec", lambda name: name == "PyTorchUtils")
+    monkeypatch.setattr(installs, "sys", SimpleNamespace(platform="darwin"), raising=False)
+    monkeypatch.setattr("platform.machine", lambda: "x86_64")
+    fuser.open_everything()
+    fuser.run("Train")
+    assert "macOS" in app.messages.pop()

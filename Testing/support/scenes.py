@@ -1,7 +1,12 @@
 import subprocess
+import zipfile
 
 import numpy as np
 import slicer
+
+from support.checkout import ROOT
+
+RELEASED_SCENE = ROOT / "Testing/fixtures/87063fd/scene.mrb"
 
 
 def shown(node):
@@ -23,6 +28,25 @@ def add_sequence(volumes, times=None, name="Input"):
     proxy = browse(sequence)
     proxy.SetName(f"{name} shown")
     return proxy
+
+
+def open_released_scene():
+    assert slicer.mrmlScene.ReadFromMRB(str(RELEASED_SCENE))
+
+
+def saved_text(file):
+    """Saves the scene, and gives the XML that describes it."""
+    assert slicer.mrmlScene.WriteToMRB(str(file))
+    with zipfile.ZipFile(file) as bundle:
+        return "".join(bundle.read(name).decode() for name in bundle.namelist() if name.endswith(".mrml"))
+
+
+def all_series(chart):
+    return [chart.GetNthPlotSeriesNode(n) for n in range(chart.GetNumberOfPlotSeriesNodes())]
+
+
+def points(series, column):
+    return slicer.util.arrayFromTableColumn(series.GetTableNode(), column)
 
 
 def reopened(file):

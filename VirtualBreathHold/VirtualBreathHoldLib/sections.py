@@ -38,10 +38,10 @@ class TrainSection(Section):
         self.add_runner(
             "Train", lambda: self.logic.train() if offer_torch("Training") else None, self._trained
         )
-        self._outcome = self.add_label()
+        self._outcome = self.add_summary()
 
     def _trained(self, report: Report) -> None:
-        self._outcome.text = (
+        self._outcome.show(
             f"{in_words(report)}\nThe next fusion will use this network in place of the segmentation."
         )
 
@@ -53,7 +53,7 @@ class ResultSection(Section):
         self.add_selector("Result:", "Result", [kind], "Each fusion adds one.", self._choose).addAttribute(
             kind, MARK
         )
-        self._summary = self.add_label()
+        self._summary = self.add_summary()
         self._show = self.add_runner("Show side by side", lambda: show(self.state.reference("Result")))
         self._displays: list[Node] = []
 
@@ -65,7 +65,7 @@ class ResultSection(Section):
     def refresh(self) -> None:
         super().refresh()
         fused = self.state.reference("Result")
-        self._summary.text = (fused and fused.GetAttribute(SUMMARY)) or ""
+        self._summary.show(fused and fused.GetAttribute(SUMMARY))
         self._show.button.enabled = bool(fused)
         self.panel.removeObservers(self._share_window)
         pair = [fused, fused.GetNodeReference("Reference")] if fused else []
