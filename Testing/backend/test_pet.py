@@ -84,7 +84,9 @@ def test_raw_slices_and_the_gates_times_restore_it_too(subject, command, refusal
     assert "--gates, or their --binning" in refusal(*words)
 
 
-@pytest.mark.parametrize(("unit", "mean"), [("BQML", (1 * 100 + 3 * 200) / 4), ("CNTS", 150)])
+@pytest.mark.parametrize(
+    ("unit", "mean"), [("BQML", (1 * 100 + 3 * 200) / 4), ("CNTS", 150), ("PROPCNTS", 150)]
+)
 def test_dicom_gates_are_weighted_by_duration_and_keep_their_units(subject, command, tmp_path, unit, mean):
     grid, header = around_lesion(subject, 16, 6), phantom_header("PT", 6)
     still = Volume(subject.camera(grid)(np.zeros(4)), grid)
@@ -104,7 +106,9 @@ def test_dicom_gates_are_weighted_by_duration_and_keep_their_units(subject, comm
             Units=unit,
             **tags,
         )
-    command("pet", tmp_path / "pet", "--motion", tmp_path / "mr.seq.nrrd", "-o", tmp_path / "out")
+    command(
+        "pet", tmp_path / "pet", "--motion", tmp_path / "mr.seq.nrrd", "--reference=0", "-o", tmp_path / "out"
+    )
     assert read_volume(tmp_path / "out/corrected.nrrd").voxels == pytest.approx(mean, rel=1e-4)
 
 

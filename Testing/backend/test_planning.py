@@ -11,6 +11,7 @@ from respmotion.reconstruction.store import save_reconstruction
 from respmotion.settings.simulate import SimulateSettings
 from respmotion.simulation.export import write_scan
 from respmotion.simulation.slices import simulate_scan
+from respmotion.values import Grid
 from support.scans import ball
 
 
@@ -95,3 +96,42 @@ def test_bins_become_dicom_series_of_their_own_study_only(case, command, refusal
     )
     assert "does not hold the DICOM scan" in refusal("plan", folder, "--dicom-of", scan_folder)
     assert "--contour-frame" in refusal("plan", folder, "--contour", tmp_path / "out/mip.nrrd")
+
+
+def plan(folder, out, centre, radius, **drawn_on):
+    """With a ball on a fine grid of its own. Gives the report, and the names of its failed checks."""
+    fine = Grid.axial((13,) * 3, radius / 4.5, np.array(centre) - radius * 6 / 4.5)
+    write_volume(mask := out.with_suffix(".nrrd"), ball(fine, centre, radius))
+    report = respmotion.run("plan", folder, output=out, contour=mask, bins=3, **drawn_on)
+    return report, [check["check"] for check in report["checks"] if check["outcome"] == "failed"]
+
+
+@pytest.mark.parametrize("name", ["exhale", "2"])
+def test_a_contour_drawn_on_a_bin_is_carried_from_it_and_not_taken_for_a_frame(case, tmp_path, name):
+    made, folder = case
+    path = made.subject.trajectory(made.subject.anatomy.lesion, made.states * [1, 1, 1, 0])
+    result = respmotion.open_reconstruction(folder)
+    frames = sort_into_bins(result, 10 if name == "exhale" else 3).members[0 if name == "exhale" else 2]
+    centre = path[frames].mean(0)
+    assert plan(folder, tmp_path / "bin", centre, 6, contour_bin=name)[1] == []
+    found = np.loadtxt(tmp_path / "bin/trajectory.csv", delimiter=",", skiprows=1)[:, 1:4]
+    assert np.linalg.norm(found - path, axis=1).mean() < 1.5
+    frame = int(abs(abs(path[:, 2] - centre[2]) - 8).argmin())
+    assert plan(folder, tmp_path / "frame", centre, 6, contour_frame=frame)[1] == ["Contour fits its frame"]
+
+
+def test_a_contour_is_neither_cut_by_the_slices_nor_lost_between_them(case, tmp_path):
+    made, folder = case
+    grid = made.scan.stacks[0].grid
+    lesion = grid.to_indices(made.subject.anatomy.lesion)
+    for place, radius, failures in ((3.5, 1.5, []), (-0.5, 10, ["Contour is imaged"])):
+        centre, out = grid.to_points((place, lesion[1] - 8, lesion[2])), tmp_path / str(len(failures))
+        report, failed = plan(folder, out, centre, radius, contour_bin="exhale")
+        assert failed == failures
+        assert report["contour"]["ml"] == pytest.approx(4 / 3 * np.pi * radius**3 / 1000, rel=0.05)
+        drawn, itv = (read_volume(out / name) for name in ("contour.nrrd", "itv.nrrd"))
+        assert drawn.grid.points()[drawn.voxels > 0].mean(0) == pytest.approx(centre, abs=0.1)
+        reach = np.ptp(itv.grid.points()[itv.voxels > 0][:, 2]) + itv.grid.spacing[0]
+        assert reach == pytest.approx(2 * radius + report["contour"]["range_mm"][2], abs=1.5)
+    with pytest.raises(respmotion.InputError, match="outside the slices"):
+        plan(folder, tmp_path / "far", grid.to_points((-9, *lesion[1:])), 5, contour_frame=0)

@@ -59,6 +59,7 @@ def test_a_markups_file_has_its_unit_too(saved):
         ("# from RAS to LPS\nx,y,z\n1,2,3\n", "LPS and RAS"),
         ("x (RAI),y (RAI),z (RAI)\n1,2,3\n", "RAI"),
         ("x,y,z,unit\n1,2,3,cm\n1,2,3,mm\n", "one known unit"),
+        ("x,y,z\nNaN,NaN,NaN\n1,2,3\n", "line 2"),
         ("x,y,z\n1,2,3\nz,y,x\n4,5,6\n7,8,9\n", "line 3"),
     ],
 )

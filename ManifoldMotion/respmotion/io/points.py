@@ -12,6 +12,7 @@ from respmotion.io.units import MILLIMETRES
 
 MOST_POINTS = 10_000
 _FROM = {"LPS": np.array([1.0, 1, 1]), "RAS": np.array([-1.0, -1, 1])}
+_UNPLACED = ("undefined", "preview", "missing")
 _SYSTEM = r"(?<![A-Z])([LR][AP][SI]|IJK|IEC)(?![A-Z])"
 _SPELLED_OUT = r"(LEFT|RIGHT)[-_, ]+(ANTERIOR|POSTERIOR)[-_, ]+(SUPERIOR|INFERIOR)"
 
@@ -89,7 +90,7 @@ def _from_markups(text: str, path: Path) -> np.ndarray:
                 * _unit_of(markup)
                 for markup in json.loads(text)["markups"]
                 for point in markup["controlPoints"]
-                if point.get("positionStatus", "defined") == "defined"
+                if point.get("positionStatus") not in _UNPLACED
             ],
             float,
         )

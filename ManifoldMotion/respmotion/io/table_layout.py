@@ -14,6 +14,9 @@ from respmotion.io.units import is_unit
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,3})?")
 CLOCK = re.compile(r"(?:(\d{4}-\d\d-\d\d)[T ])?(\d\d?):(\d\d):(\d\d(?:[.,]\d+)?)Z?(?: ?([ap])m)?", re.I)
 _COMMENT = re.compile(r'\s*"?(#+|//|%)(?!N/A|REF!|DIV/0!|VALUE!|NUM!|NAME\?|\d|[,;\t|"])\s*')
+_FAILED_VALUE = re.compile(
+    r"nan|-?inf|#?n/a|#[a-z/0]+[!?]", re.I
+)  # so that such a row is not taken for a header
 _TOTAL = re.compile(r"((grand |sub ?-?)?totals?|sum|summe|gesamt|overall)( \(.*\))?:?", re.I)
 _STATISTIC = re.compile(
     r"(mean|average|avg|median|mittelwert|sd|std|st\.? ?dev|count|range|min|max)(imum)?[.:]?", re.I
@@ -110,7 +113,7 @@ def _without_summaries(rows: list[Row]) -> list[Row]:
 
 
 def _is_value(cell: str) -> bool:
-    return bool(NUMBER.fullmatch(cell) or CLOCK.fullmatch(cell))
+    return bool(NUMBER.fullmatch(cell) or CLOCK.fullmatch(cell) or _FAILED_VALUE.fullmatch(cell))
 
 
 def _is_data(cells: Sequence[str]) -> bool:

@@ -6,7 +6,8 @@ from respmotion.breathhold.motion import rough_fields
 from respmotion.breathhold.organs import carried, frame_drawn_on
 from respmotion.errors import InputError
 from respmotion.io.archives import write_archive
-from respmotion.io.series import read_series
+from respmotion.io.series import read_masks, read_series
+from respmotion.jobs.masks import check_mask_frame
 from respmotion.jobs.report import Report
 from respmotion.learning import require_packages
 from respmotion.registration.masks import dice, mask_on
@@ -26,7 +27,7 @@ def run(source: Path, settings: TrainSettings, report: Report) -> None:
     from respmotion.learning.running import device
     from respmotion.learning.unetr import train_segmenter
 
-    found, masks = read_series(source, settings.series), read_series(settings.mask).frames
+    found, masks = read_series(source, settings.series), read_masks(settings.mask)
     images, by_registration = found.frames.kept(1e9), len(masks) == 1
     if len(images) < 3 or len(masks) not in (1, len(images)):
         raise InputError(
@@ -36,7 +37,8 @@ def run(source: Path, settings: TrainSettings, report: Report) -> None:
         mask_on(mask, images[n].grid, f"--mask: mask {n}")
     if by_registration:
         with report.timed("carry"):
-            masks = _carried(images, masks[0], settings.mask_frame)
+            drawn, masks = masks, _carried(images, masks[0], settings.mask_frame)
+        check_mask_frame(report, drawn, images, settings.mask_frame)
     used = thinned(np.arange(len(images)), _MOST_EXAMPLES)
     held = used[2::5]
     with report.timed("train"):

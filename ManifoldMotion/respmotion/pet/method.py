@@ -69,7 +69,7 @@ def correct_pet(
         )
     fields, number = _fields(motion, reference)
     after, seen = map(np.array, zip(*(warp(volume, field, coarse) for volume, field in zip(smooth, fields))))
-    common = seen.all(0) if seen.all(0).any() else seen.any(0)
+    common = np.asarray(seen.all(0) if seen.all(0).any() else seen.any(0))
     weighed = weigh_gates(after[:, common].mean(1), np.array(roughness), durations, in_counts)
     weights, used = weighed.weights, weighed.weights > 0
     if used.sum() < 2:

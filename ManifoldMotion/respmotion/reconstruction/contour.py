@@ -20,6 +20,7 @@ from respmotion.values.stack import Stack
 _MARGIN_MM = 55.0  # the deepest breath, and anatomy around that
 _REGISTERED = 8
 _UNITED = 80
+_LARGE_VOXELS = 1e6
 _RIDGE = 0.02
 _FOLLOWED_POINTS = 5000
 _NEAR_A_SLICE = 1.25  # slice spacings: volumes are interpolated this far into a gap
@@ -47,7 +48,12 @@ class CarriedContour:
 
     def union(self) -> Volume:
         voxels = self.drawn.voxels.copy()
-        for carried in stream(self.in_state_of, self.extremes[:, None], "Uniting contours"):
+        frames = self.extremes
+        if voxels.size > _LARGE_VOXELS:
+            # A whole organ overlaps itself from one state to the next, so the outermost states do.
+            states = self.motion.weights[frames]
+            frames = frames[spread_out(states, int(states[:, 0].argmax()), _UNITED // 3)]
+        for carried in stream(self.in_state_of, frames[:, None], "Uniting contours"):
             voxels |= carried.voxels
         return Volume(voxels, self.drawn.grid)
 

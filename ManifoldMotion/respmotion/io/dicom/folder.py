@@ -143,7 +143,7 @@ def _rejoin(slices: dict[SeriesKey, list[LooseSlice]], labels: dict[SeriesKey, S
 
 
 def _files_under(path: Path) -> list[Path]:
-    if path.suffix == ".dicomlist":
+    if path.suffix.lower() == ".dicomlist":
         lines = (line.strip().strip('"') for line in read_text(path).splitlines())  # Explorer quotes paths
         return [path.parent / line for line in lines if line]
     if path.is_file() and path.name.upper() != "DICOMDIR":
