@@ -54,9 +54,9 @@ class Survey:
             if int(wanted) >= len(signal):
                 raise InputError(f"--reference: the series has only the frames 0 to {len(signal) - 1}")
             return int(wanted)
-        if wanted.startswith("end-") and not self.polarity.cue:
+        if wanted.startswith("end-") and not self.polarity.cue and np.ptp(signal):
             raise InputError(
-                f"--reference {wanted}: the images have no orientation, or no motion, that shows which end of "
+                f"--reference {wanted}: the images do not show which end of "
                 f"the breath that is; compare frames {self.polarity.exhale_frame} and "
                 f"{self.polarity.inhale_frame}, and give its number as --reference"
             )

@@ -31,6 +31,7 @@ def _reconstruct(subject: Subject, report: Report) -> None:
     )
     write_simulated_scan(simulated, scan)
     JOBS["reconstruct"].run([scan / "dicom"], out, ReconstructSettings(), pictures=report.pictures)
+    report.inherit(out)
     score = ReconstructionScore(simulated)
     errors = {
         "unsorted": score.unsorted_error(),
@@ -50,6 +51,7 @@ def _fuse(subject: Subject, report: Report) -> None:
     scan, out = report.folder / "volumes", report.folder / "breathhold"
     write_simulated_series(simulated, scan)
     done = JOBS["breathhold"].run([scan / "dicom"], out, BreathholdSettings(), pictures=report.pictures)
+    report.inherit(out)
     errors = fusion_errors(simulated, read_volume(out / "breathhold.nrrd"), done["reference_frame"])
     report.add(fusion_error=errors)
     sentence = (
