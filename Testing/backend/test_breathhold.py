@@ -188,3 +188,15 @@ def test_coarse_ct_is_never_made_worse_and_stays_above_its_floor(chest_ct, noise
     middle = hold_breath(made.series, FusionSettings(reference="mid-position"))
     floor = min(frame.voxels.min() for frame in made.series)
     assert min(volume.voxels.min() for volume in (done.volume, middle.volume, middle.reference)) >= floor
+
+
+@pytest.mark.parametrize("padding", [0, -2000])
+def test_a_padded_background_leaves_the_gain_and_the_uncertainty_as_they_are(cine, held, padding):
+    frames = np.array([frame.voxels for frame in cine.series])
+    body = np.linalg.norm(np.indices(frames.shape[2:]).T - [65, 60], axis=-1).T < 45
+    padded = VolumeSeries.of(np.where(body, frames, np.int16(padding)), cine.series[0].grid)
+    done = hold_breath(padded, FusionSettings(reference=str(held.reference_frame)))
+    true = cine.truth(held.reference_frame).voxels
+    with_padding, without = (np.std((h.volume.voxels - true)[:, body]) for h in (done, held))
+    assert with_padding < 1.25 * without
+    assert np.median(done.uncertainty.voxels[:, body]) > 0.8 * np.median(held.uncertainty.voxels[:, body])

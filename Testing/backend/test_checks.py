@@ -16,7 +16,7 @@ from respmotion.registration.engine import without_folds
 from respmotion.simulation.breathing import breathing
 from respmotion.simulation.export import write_scan
 from respmotion.values import DisplacementField, Grid, Volume, VolumeSeries
-from support.scans import altered, imaged, planes_of, states_of, with_noise_at
+from support.scans import altered, ball, imaged, planes_of, states_of, with_noise_at
 
 TIMES = 0.3 * np.arange(96)
 STATES = breathing(TIMES, np.random.default_rng(0)) * [1, 1, 1, 0]
@@ -187,3 +187,25 @@ def test_in_a_job_that_is_a_failed_check_even_from_a_worker_thread(
     for n in (0, 7):
         write_volume(tmp_path / f"{n}.nrrd", Volume(pictures[0][n], pictures[1]))
     assert failed_checks("register", tmp_path / "0.nrrd", tmp_path / "7.nrrd", "--inverse") == {"Convergence"}
+
+
+def test_a_file_from_an_unreliable_result_brings_its_failed_checks_along(narrow, failed_checks, tmp_path):
+    failed_checks(
+        "reconstruct", saved(narrow.first(28), tmp_path / "short"), "--bins=3", output=tmp_path / "4d"
+    )
+    assert "Enough samples" in failed_checks("breathhold", tmp_path / "4d/volumes.seq.nrrd")
+
+
+def test_doubtful_frames_of_a_cine_spoil_a_contours_path_but_not_its_bins(subject, command, tmp_path):
+    cine = imaged(subject, planes_of(subject, "sagittal", 1), STATES, TIMES)
+    spoilt = saved(with_noise_at(cine, range(2, 96, 4)), tmp_path / "cine")
+    assert "Failed check: Confidence" in command(
+        "reconstruct", spoilt, "-o", tmp_path / "4d", "--no-pictures"
+    )
+    command("plan", tmp_path / "4d", "-o", tmp_path / "bins")
+    plane = cine.positions[0].plane
+    write_volume(tmp_path / "c.nrrd", ball(plane, plane.centre, 15))
+    contour = ("--contour", tmp_path / "c.nrrd", "--contour-frame", 0)
+    assert "Confidence. In the input" in command(
+        "plan", tmp_path / "4d", "-o", tmp_path / "path", *contour, exits=3
+    )

@@ -17,6 +17,8 @@ from respmotion import (
     calibrate,
     compound,
     hold_breath,
+    open_reconstruction,
+    read_series,
     read_volume,
     reconstruct,
     write_volume,
@@ -137,6 +139,7 @@ def test_a_cine_without_an_orientation_asks_for_a_frame_and_takes_it(
         rows = np.genfromtxt(tmp_path / "told/signal.csv", delimiter=",", names=True)
         assert follows(rows["signal"], depths) > 0.98
         assert json.loads((tmp_path / "told/report.json").read_text())["reliable"]
+        assert not open_reconstruction(tmp_path / "told").frame(0).grid.oriented
 
 
 def test_ultrasound_is_told_by_a_tracked_probes_axes_or_asks(subject, monkeypatch):
@@ -151,3 +154,19 @@ def test_ultrasound_is_told_by_a_tracked_probes_axes_or_asks(subject, monkeypatc
     assert compound(untracked, GatingSettings(aligned=True)).polarity.cue is None
     told = compound(untracked, GatingSettings(aligned=True, inhale_frame=0))
     assert follows(told.depths[1], view.diaphragm) > 0.98
+
+
+@pytest.mark.parametrize("name", ["a.nrrd", "a.nii.gz", "a.seq.nrrd", "b.nii.gz"])
+def test_what_we_write_keeps_its_lack_of_an_orientation(tmp_path, name):
+    voxels, grid = np.zeros((2, 3, 4), np.int16), Grid((2, 3, 4), (1, 2, 3), np.eye(3), oriented=False)
+    if name in ("a.seq.nrrd", "b.nii.gz"):
+        write_sequence(tmp_path / name, VolumeSeries.of(np.array([voxels] * 2), grid))
+    else:
+        write_volume(tmp_path / name, Volume(voxels, grid))
+    read = read_series(tmp_path / name).frames[0].grid
+    assert read.matches(grid) and not read.oriented
+
+
+def test_a_given_frame_that_the_images_contradict_fails_the_check(scan_folder, simulated, failed_checks):
+    options = ("--method", "sam", "--inhale-frame", simulated.states[:, 0].argmin())
+    assert "Exhale and inhale" in failed_checks("reconstruct", scan_folder, *options)

@@ -107,3 +107,23 @@ def test_a_traces_times_come_out_in_seconds(saved, text):
 def test_times_in_an_unknown_unit_are_refused(saved, text):
     with pytest.raises(InputError, match="unit"):
         read_table(saved(text)).seconds(0)
+
+
+@pytest.mark.parametrize(
+    "title", ["Lesion in the right anterior superior segment", "Targets for the 2-cm lesion", "Ras Smith"]
+)
+def test_a_title_in_plain_words_leaves_the_points_alone(saved, title):
+    points = read_points(saved(f"{title}\nname,x,y,z\nGTV,1,2,3\nMax,4,5,6\nMin,7,8,9\n"))
+    assert points.tolist() == [[1, 2, 3], [4, 5, 6], [7, 8, 9]]
+
+
+@pytest.mark.parametrize(
+    "remark", ["10-minute scan", "Operator: Ms Smith", "Rate in breaths/minute", "Scan time (min:sec) = 5:30"]
+)
+def test_a_remark_in_plain_words_leaves_the_times_alone(saved, remark):
+    assert read_table(saved(f"# {remark}\ntime\n0\n4\n")).seconds(0)[0].tolist() == [0, 4]
+
+
+def test_ras_that_may_be_the_gene_is_asked_about(saved):
+    with pytest.raises(InputError, match="not whether of the coordinates"):
+        read_points(saved("Liver metastasis, a RAS mutant\nx,y,z\n1,2,3\n"))

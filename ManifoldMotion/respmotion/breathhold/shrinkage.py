@@ -37,7 +37,8 @@ def shrunk_to_reference(fused: Fused, reference: Volume) -> Fused:
     tiny = np.float32((1e-6 * float(np.ptp(fused.volume.voxels))) ** 2 + 1e-30)
     squared, edges = difference**2 + tiny, _edge_strength(fused.volume) + tiny
     # V is read where the picture is flat, and from a mean of logarithms, which the edges' large errors hardly move.
-    flat = (1 + edges / np.median(edges[::2, ::2, ::2])) ** -2 + np.float32(1e-12)
+    measured = _not_padding(reference)
+    flat = measured * (1 + edges / np.median(edges[measured][::7])) ** -2 + np.float32(1e-20)
     mean_log = pooled(flat * np.log(squared), _NOISE_WINDOW) / pooled(flat, _NOISE_WINDOW)
     noise = np.exp(mean_log - np.float32(_MEAN_LOG_CHI_SQUARED))
     per_edge = (pooled(squared, _EDGE_WINDOW) - _EDGE_MARGIN * noise).clip(0) / pooled(edges, _EDGE_WINDOW)
@@ -49,12 +50,22 @@ def shrunk_to_reference(fused: Fused, reference: Volume) -> Fused:
     return Fused(Volume(reference.voxels + share * difference, grid), Volume(np.sqrt(variance), grid))
 
 
+def _not_padding(reference: Volume) -> np.ndarray:
+    """Scanners fill what they do not image, and often all air, with one value, which says nothing of the noise."""
+    voxels = reference.voxels
+    constant = voxels[_edge_strength(reference) == 0][::7]
+    if not len(constant):
+        return np.ones(voxels.shape, bool)
+    values, counts = np.unique(constant, return_counts=True)
+    return voxels != values[counts.argmax()]
+
+
 def _edge_strength(volume: Volume) -> np.ndarray:
     """The sum of the squared steps from each voxel to its neighbours."""
     total = np.zeros(volume.grid.shape, np.float32)
     for axis in volume.grid.axes:
         steps, along = (
-            np.moveaxis(np.diff(volume.voxels, axis=axis) ** 2, axis, 0),
+            np.moveaxis(np.diff(volume.voxels.astype(np.float32, copy=False), axis=axis) ** 2, axis, 0),
             np.moveaxis(total, axis, 0),
         )
         along[1:] += steps

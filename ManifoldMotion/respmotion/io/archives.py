@@ -61,6 +61,7 @@ def scan_as_arrays(scan: SliceScan) -> dict[str, Any]:
         "stacks": [position.stack for position in scan.positions],
         "origins": [plane.origin for plane in planes],
         "steps": [plane.steps for plane in planes],
+        "oriented": planes[0].oriented,
         "about": [timing.kind, timing.source, scan.modality, *scan.notes],
         "patient": scan.patient.for_storing(),
     }
@@ -74,9 +75,8 @@ def scan_from_arrays(arrays: Arrays) -> SliceScan:
     positions = []
     for p, (stack, origin, steps) in enumerate(zip(arrays["stacks"], arrays["origins"], arrays["steps"])):
         images, frames = arrays[f"images{p}"], np.flatnonzero(arrays["position"] == p)
-        positions.append(
-            SlicePosition(Grid((1, *images.shape[1:]), origin, steps), images, frames, int(stack))
-        )
+        plane = Grid((1, *images.shape[1:]), origin, steps, bool(arrays.get("oriented", True)))
+        positions.append(SlicePosition(plane, images, frames, int(stack)))
     kind, source, modality, *notes = arrays["about"].tolist()
     start = float(arrays["start"]) if "start" in arrays else None
     timing = Timing(kind, source, arrays.get("time"), start)

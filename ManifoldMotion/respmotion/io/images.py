@@ -14,7 +14,7 @@ from respmotion.io.itk_paths import itk_path
 from respmotion.io.ledger import record_files
 from respmotion.io.limits import require_size
 from respmotion.io.memory import require_memory
-from respmotion.io.nifti import require_whole_nifti, with_sform_shear
+from respmotion.io.nifti import NO_ORIENTATION, require_whole_nifti, with_sform_shear
 from respmotion.io.nrrd import frame_reader
 from respmotion.io.shear import squared_field, squared_volume
 from respmotion.values import DisplacementField, Grid, Volume, VolumeSeries
@@ -89,6 +89,8 @@ def _reading(path: Path) -> Iterator[tuple[sitk.ImageFileReader, dict[str, str]]
 def _grid(reader: sitk.ImageFileReader, header: dict[str, str]) -> Grid:
     """ITK gives every image an orientation, whether or not its file has one."""
     grid, space = grid_of(reader), header.get("NRRD_space", "")
+    if header.get("ITK_FileNotes") == NO_ORIENTATION:
+        return replace(grid, oriented=False)
     if reader.GetDimension() < 3 or (header.get("qform_code"), header.get("sform_code")) == ("0", "0"):
         return replace(grid, oriented=False)
     if reader.GetImageIO() == _NIFTI:
@@ -192,7 +194,10 @@ def write_field(path: Path | str, field: DisplacementField) -> None:
 def write_volume(path: Path | str, volume: Volume) -> None:
     if image_format(Path(path)) == _NIFTI:
         volume = squared_volume(volume)
-    write_image(Path(path), to_itk(volume.voxels, volume.grid))
+    image = to_itk(volume.voxels, volume.grid)
+    if not volume.grid.oriented:
+        image.SetMetaData("ITK_FileNotes", NO_ORIENTATION)  # NIfTI's description
+    write_image(Path(path), image)
 
 
 def write_image(path: Path, image: sitk.Image) -> None:

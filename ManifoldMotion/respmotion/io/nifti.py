@@ -17,6 +17,8 @@ from respmotion.values.arrays import require_finite
 _DATA_TYPES = {"u1": 2, "i2": 4, "i4": 8, "f4": 16, "f8": 64, "i1": 256, "u2": 512, "u4": 768}
 _MM, _SECONDS, _SCANNER_SPACE = 2, 8, 1
 _BLOCK = 2**24
+# Both formats must name a space for other programs to place the voxels, so our files say in words if it is made up.
+NO_ORIENTATION = "orientation unknown"
 
 
 def nifti_header(grid: Grid, count: int, dtype: np.dtype, interval: float | None) -> bytes:
@@ -31,6 +33,8 @@ def nifti_header(grid: Grid, count: int, dtype: np.dtype, interval: float | None
     struct.pack_into("<8f", header, 76, 1, *grid.spacing[::-1], interval or 1, 0, 0, 0)
     struct.pack_into("<3f", header, 108, len(header), 1, 0)
     struct.pack_into("<B", header, 123, _MM | (_SECONDS if interval else 0))
+    if not grid.oriented:
+        struct.pack_into("<80s", header, 148, NO_ORIENTATION.encode())
     struct.pack_into("<2h", header, 252, 0, _SCANNER_SPACE)
     struct.pack_into("<12f", header, 280, *to_ras.ravel())
     struct.pack_into("<4s", header, 344, b"n+1")

@@ -51,7 +51,7 @@ def _system(table: Table, columns: list[int]) -> str:
     for texts in (
         [table.names[column] for column in columns] if table.names else [],
         [] if listed is None else table.texts(listed),
-        table.remarks,
+        [remark for remark in table.remarks if _is_about_axes(remark, table.path)],
     ):
         text = re.sub(r"\b[LR][ap][si]\b", "", "\n".join(texts)).upper()  # Ras and Rai are people
         # Slicer numbers the systems in its older files.
@@ -68,6 +68,19 @@ def _system(table: Table, columns: list[int]) -> str:
         if systems:
             return systems.pop()
     return "LPS"
+
+
+def _is_about_axes(remark: str, path: Path) -> bool:
+    """RAS is also a gene, and "right anterior superior" a segment of the liver."""
+    if re.search(r"coord|\b(space|system|orientation|axes|convention|LPS)\b", remark, re.IGNORECASE):
+        return True
+    if re.search(r"(^\W*|\b(?i:in) |[(\[,] ?)(?i:RAS|LPS)\s*($|[)\],;.(\[]|[mc]m\b)", remark):
+        return True
+    if re.search(r"\bRAS\b", remark):
+        raise InputError(
+            f"{path}: a remark says RAS, but not whether of the coordinates; call the columns l, p and s, or r, a and s"
+        )
+    return False
 
 
 def _from_fiducials(text: str, path: Path) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from respmotion.errors import InputError
 from respmotion.io.limits import require_room
-from respmotion.io.nifti import nifti_header
+from respmotion.io.nifti import NO_ORIENTATION, nifti_header
 from respmotion.io.shear import squared_grid, squared_volume
 from respmotion.parallel import stream
 from respmotion.values import Grid, Volume, VolumeSeries
@@ -71,4 +71,6 @@ def _nrrd_header(grid: Grid, dtype: np.dtype, index: str, unit: str, values: Seq
         "axis 3 index type:=numeric",
         f"axis 3 index values:={' '.join(map(str, values))}",
     ]
+    if not grid.oriented:
+        lines.append(f"ITK_FileNotes:={NO_ORIENTATION}")
     return ("\n".join(lines) + "\n\n").encode()

@@ -107,9 +107,18 @@ def _without_summaries(rows: list[Row]) -> list[Row]:
     end = len(rows)
     while end and is_labelled(rows[end - 1], _STATISTIC):
         end -= 1
-    # A lone "Max" is the name of a point, such as a lesion's hottest.
-    lone_extreme = end == len(rows) - 1 and rows[end][1][0].lower().startswith(("min", "max"))
-    return rows if lone_extreme or not any(_is_data(cells) for _, cells in rows[:end]) else rows[:end]
+    body = [cells for _, cells in rows[:end] if _is_data(cells)]
+
+    def names_a_point(cells: list[str]) -> bool:
+        """Such as a lesion's hottest. A true minimum or maximum repeats values from above."""
+        repeated = (
+            any(above[n : n + 1] == [cell] for above in body)
+            for n, cell in enumerate(cells)
+            if _is_value(cell)
+        )
+        return cells[0].lower().startswith(("min", "max")) and not all(repeated)
+
+    return rows if not body or all(names_a_point(cells) for _, cells in rows[end:]) else rows[:end]
 
 
 def _is_value(cell: str) -> bool:

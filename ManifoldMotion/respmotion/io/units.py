@@ -35,7 +35,13 @@ MILLIMETRES = _spelled(
 # Neither times nor lengths, so they are refused where one of those is needed.
 _TICKS = {"tic", "tics", "tick", "ticks", "frames", "samples", "sweeps"}
 _VOXELS = {"px", "pixel", "pixels", "vox", "voxel", "voxels", "ijk", "index", "indices"}
-_ANNOUNCED = r"(?:[(\[]|\b(?i:in|units?|units? (?:is|are))\b[\s:=,;]*|[:=])\s*$"
+# A remark is free text, so it gives the table's unit only if it says what is measured in it.
+_SUBJECT = (
+    r"\b(?:units?|values|all|times?|timestamps?|timings?|durations?|start|end|gates|zeit|"
+    r"coordinates?|coords|positions?|points?|targets?|landmarks?|markers?|[xyz]|lps|ras)\b"
+)
+_LINK = r"(?:[\s:=,;(\[]|\b(?:in|is|are|given|measured|recorded|expressed)\b)+$"
+_OWN_NUMBER = r"[)\]\s:=,;]*(?:is )?[-+]?\d|:\w"  # "Slice gap (cm): 0.5", "Scan time (min:sec)"
 
 
 def words_of(text: str) -> list[str]:
@@ -66,17 +72,24 @@ def unit_in_remarks(remarks: Iterable[str], units: Units) -> float | None:
     for line in remarks:
         for match in re.finditer(r"[^\W\d_]+", line):
             word, before, after = "".join(words_of(match[0])), line[: match.start()], line[match.end() :]
-            # "Scan of 5 min" and "Slice gap (cm): 0.5" give the unit of a number of their own, and "Sex: M" none.
-            own_number = re.search(r"\d\s*$", before) or re.match(r"[)\]\s:=,;]*[-+]?\d", after)
-            announced = re.search(_ANNOUNCED, before)
-            if own_number or (len(word) == 1 and not (announced and match[0].islower())):
+            if re.match(_OWN_NUMBER, after) or (len(word) == 1 and match[0].isupper()):
                 continue
-            if word in units and (announced or word not in ("min", "second", "us", "hr", "meter", "dm")):
-                stated[units[word]] = word
-            elif announced and word in (_TICKS if units is SECONDS else _VOXELS):
-                raise InputError(f"its values are in {word}; give them in seconds or millimetres")
+            if re.search(_SUBJECT + _LINK, before, re.IGNORECASE) or _is_alone(before, after):
+                if word in units:
+                    stated[units[word]] = word
+                elif word in (_TICKS if units is SECONDS else _VOXELS):
+                    raise InputError(f"its values are in {word}; give them in seconds or millimetres")
+            elif units.get(word, 1) != 1 and re.search(r"([(\[]|\bin )$", before):
+                raise InputError(
+                    f"a remark names {word}, but not what is measured in it; put the unit in each column's name"
+                )
     if len(stated) > 1:
         raise InputError(
             f"its remarks name both {' and '.join(stated.values())}; put the unit in each column's name"
         )
     return next(iter(stated), None)
+
+
+def _is_alone(before: str, after: str) -> bool:
+    """As in "# in cm"."""
+    return bool(re.fullmatch(r"\W*(in )?\W*", before + after, re.IGNORECASE))

@@ -9,7 +9,7 @@ from typing import Any
 
 from respmotion.errors import InputError
 from respmotion.io.ledger import keeping_ledger
-from respmotion.jobs.output import whole_or_nothing
+from respmotion.jobs.output import results_among, whole_or_nothing
 from respmotion.jobs.report import Report
 from respmotion.settings.base import Settings, settings_of
 from respmotion.settings.breathhold import BreathholdSettings
@@ -47,6 +47,8 @@ class Job:
             keeping_ledger(output, self._names(inputs, settings)) as ledger,
         ):
             report = Report(self.name, settings, folder, pictures, output)
+            for earlier in sorted(results_among([*inputs, *settings.paths()])):
+                report.inherit(earlier)
             with report.checking_convergence():
                 import_module(f"respmotion.jobs.{self.name}").run(
                     *([inputs] if self.many else inputs), settings, report

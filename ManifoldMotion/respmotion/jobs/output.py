@@ -85,6 +85,12 @@ def _require_free(output: Path, overwrite: bool, inputs: Sequence[Path]) -> None
             )
 
 
+def results_among(inputs: Sequence[Path]) -> set[Path]:
+    """The result folders that any of these files were written into, such as that of a reconstruction's bins."""
+    files = [path.resolve() for path in inputs if path.is_file()]
+    return {file.parent for file in files if file.name in (_written_by_us(file.parent) or ())}
+
+
 def _written_by_us(folder: Path) -> set[str] | None:
     """The files that its report lists; None without a report of ours."""
     try:

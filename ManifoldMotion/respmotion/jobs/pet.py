@@ -32,15 +32,18 @@ def run(source: Path, settings: PetSettings, report: Report) -> None:
         in_headers, unit, in_counts = (
             dicom_gating(gates.dicom_files) if gates.dicom_files else (None, "", None)
         )
-        motion, in_bins = _motion(settings.motion, count, table, settings.binning, report)
+        motion, in_bins, depths = _motion(settings.motion, count, table, settings.binning, report)
     known = {
         "the gate table": table.durations if table else None,
         "their headers": in_headers,
         "the bins": in_bins,
     }
     origin = next((name for name, durations in known.items() if durations is not None), "")
+    reference = settings.reference
+    if depths is not None and reference.startswith("end-"):  # a reconstruction already knows its exhale
+        reference = str(depths.argmin() if reference == "end-exhale" else depths.argmax())
     with report.timed("correct"):
-        done = correct_pet(gates.frames, motion, known.get(origin), settings.reference, in_counts)
+        done = correct_pet(gates.frames, motion, known.get(origin), reference, in_counts)
     report.add(
         inputs=gates.summary(), reference_frame=done.reference, weights=done.weights.tolist(), unit=unit
     )
@@ -80,10 +83,10 @@ def _point(text: str | None, grid: Grid) -> np.ndarray | None:
 
 def _motion(
     path: Path, count: int, table: GateTable | None, binning: str, report: Report
-) -> tuple[VolumeSeries, np.ndarray | None]:
-    """A frame for each gate, and the time that each stands for if that follows from it."""
+) -> tuple[VolumeSeries, np.ndarray | None, np.ndarray | None]:
+    """A frame for each gate; and, where they follow from it, the time that each stands for and its depth of breath."""
     if not (path / MANIFEST).is_file():
-        return read_series(path).frames, None
+        return read_series(path).frames, None, None
     result = open_reconstruction(path)
     report.inherit(path)
     if table and table.windows is not None:
@@ -92,13 +95,16 @@ def _motion(
                 "--gates has times, but the reconstruction has none for its slices; use --binning"
             )
         members = [table.frames_in(gate, times, result.scan.timing.start) for gate in range(count)]
-        return VolumeSeries(count, lambda gate: result.typical_of(members[gate])), None
-    if binning == "none":
+        durations = None
+    elif binning == "none":
         raise InputError(
             "to take motion from a reconstruction, give the gates' times with --gates, or their --binning"
         )
-    bins = sort_into_bins(result, max(count, 2), binning)
-    return bins.volumes(), np.array([len(frames) for frames in bins.members])
+    else:
+        members = sort_into_bins(result, max(count, 2), binning).members
+        durations = np.array([len(frames) for frames in members])
+    depths = np.array([result.signal[frames].mean() for frames in members])
+    return VolumeSeries(len(members), lambda gate: result.typical_of(members[gate])), durations, depths
 
 
 def _check(done: Corrected, point_is_shown: bool, report: Report) -> None:

@@ -29,7 +29,7 @@ _ANOTHER_PLACE_MM = 3.0
 def run(folder: Path, settings: PlanSettings, report: Report) -> None:
     _require_drawn_on(settings)
     result = open_reconstruction(folder)
-    report.inherit(folder)
+    report.inherit(folder, every_frame=bool(settings.contour))
     if (settings.contour_frame or 0) >= len(result):
         raise InputError(f"--contour-frame: the frames run from 0 to {len(result) - 1}")
     contour = read_one_volume(settings.contour) if settings.contour else None

@@ -52,14 +52,17 @@ class Report:
             {"check": name, "outcome": outcome, "detail": detail, "essential": essential}
         )
 
-    def inherit(self, folder: Path) -> None:
-        """What is made from the result in `folder` is no more reliable than that result."""
+    def inherit(self, folder: Path, every_frame: bool = False) -> None:
+        """What is made from the result in `folder` is no more reliable than that result.
+
+        A job that uses `every_frame` also depends on the checks of frames that the result itself left out.
+        """
         if not (folder / REPORT).is_file():
             self.check("Input's checks", None, f"The input has no {REPORT}.")
             return
         try:
-            failed = _essential_failures(json.loads((folder / REPORT).read_bytes()))
-            for check in failed:
+            content = json.loads((folder / REPORT).read_bytes())
+            for check in _failures(content) if every_frame else _essential_failures(content):
                 self.check(check["check"], False, f"In the input: {check['detail']}")
         except (ValueError, LookupError, TypeError):
             raise InputError(f"{folder}: its {REPORT} is damaged, so its checks are unknown") from None
@@ -88,9 +91,13 @@ class Report:
         return self.content
 
 
+def _failures(content: dict[str, Any]) -> list[dict[str, Any]]:
+    return [check for check in content["checks"] if check["outcome"] == "failed"]
+
+
 def _essential_failures(content: dict[str, Any]) -> list[dict[str, Any]]:
     # Reports of release 0.1.0 do not mark their checks.
-    return [c for c in content["checks"] if c["outcome"] == "failed" and c.get("essential", True)]
+    return [check for check in _failures(content) if check.get("essential", True)]
 
 
 def reliable(content: dict[str, Any]) -> bool:
@@ -100,9 +107,7 @@ def reliable(content: dict[str, Any]) -> bool:
 
 def in_words(content: dict[str, Any]) -> str:
     lines = list(content["summary"])
-    lines += [
-        f"{FAILED_CHECK} {c['check']}. {c['detail']}" for c in content["checks"] if c["outcome"] == "failed"
-    ]
+    lines += [f"{FAILED_CHECK} {c['check']}. {c['detail']}" for c in _failures(content)]
     if not reliable(content):
         lines.append(UNRELIABLE)
     return "\n".join(lines)

@@ -31,20 +31,22 @@ class Polarity:
     cue: str | None  # what showed that; None if it is a guess
     exhale_frame: int
     inhale_frame: int
+    against: str | None = None  # a cue that shows the opposite of the frame that was given
 
 
 def find_polarity(
     signal: np.ndarray, low: Volume, high: Volume, inhale_frame: int | None = None, skin: bool = True
 ) -> Polarity:
     """`low` and `high` show the body at the two ends of `signal` (frame,). Ultrasound shows no `skin`."""
-    if inhale_frame is None:
-        sign, cue = _as_shown(low, high, skin)
-    else:
-        sign, cue = _as_told(signal, inhale_frame), "the frame that was given"
+    (sign, cue), against = _as_shown(low, high, skin), None
+    if inhale_frame is not None:
+        told = _as_told(signal, inhale_frame)
+        against = cue if told != sign else None
+        sign, cue = told, "the frame that was given"
     sign = sign or _as_it_rests(signal)
     # Usual ends, since the very deepest frame may be a spoilt one.
     ends = [int(abs(sign * signal - depth).argmin()) for depth in np.percentile(sign * signal, [5, 95])]
-    return Polarity(sign, cue, *ends)
+    return Polarity(sign, cue, ends[0], ends[1], against)
 
 
 def outer_fifths(signal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

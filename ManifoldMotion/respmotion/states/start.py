@@ -27,7 +27,9 @@ def _handed_on(
     """From one position outwards, each read with the motion of the one before."""
     found = {start: states}
     for p in (*range(start + 1, len(scores)), *range(start - 1, -1, -1)):
-        before = p - 1 if p > start else p + 1
+        # From the nearest position that moves at all: a blank one has nothing to hand on.
+        towards_start = range(p - 1, start, -1) if p > start else range(p + 1, start)
+        before = next((q for q in towards_start if scores[q].any()), start)
         motion = np.linalg.lstsq(found[before], scores[before], rcond=None)[0] @ cue.modes[before]
         found[p] = _whitened(
             scores[p] @ (cue.modes[p] @ (motion / (1 / cue.trust[p] + 1 / cue.trust[before])).T)
