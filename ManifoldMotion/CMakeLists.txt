@@ -35,7 +35,7 @@ slicerMacroBuildScriptedModule(
     respmotion/breathhold/motion.py
     respmotion/breathhold/organs.py
     respmotion/breathhold/shrinkage.py
-  respmotion/breathhold/surrogate.py
+    respmotion/breathhold/surrogate.py
     respmotion/breathhold/survey.py
     respmotion/cli/__init__.py
     respmotion/cli/console.py
@@ -46,7 +46,7 @@ slicerMacroBuildScriptedModule(
     respmotion/compounding/method.py
     respmotion/compounding/views.py
     respmotion/convergence.py
-  respmotion/errors.py
+    respmotion/errors.py
     respmotion/evaluation/__init__.py
     respmotion/evaluation/baselines.py
     respmotion/evaluation/breathhold.py
@@ -104,7 +104,7 @@ slicerMacroBuildScriptedModule(
     respmotion/jobs/pictures/reconstruction.py
     respmotion/jobs/plan.py
     respmotion/jobs/polarity.py
-  respmotion/jobs/reconstruct.py
+    respmotion/jobs/reconstruct.py
     respmotion/jobs/register.py
     respmotion/jobs/report.py
     respmotion/jobs/simulate.py
@@ -150,8 +150,8 @@ slicerMacroBuildScriptedModule(
     respmotion/registration/__init__.py
     respmotion/registration/batches.py
     respmotion/registration/body.py
-  respmotion/registration/contrast.py
-  respmotion/registration/engine.py
+    respmotion/registration/contrast.py
+    respmotion/registration/engine.py
     respmotion/registration/flow.py
     respmotion/registration/folding.py
     respmotion/registration/jumps.py
@@ -189,19 +189,19 @@ slicerMacroBuildScriptedModule(
     respmotion/states/__init__.py
     respmotion/states/alignment.py
     respmotion/states/continuity.py
-  respmotion/states/depth.py
-  respmotion/states/exhale.py
+    respmotion/states/depth.py
+    respmotion/states/exhale.py
     respmotion/states/features.py
     respmotion/states/measuring.py
     respmotion/states/neighbours.py
     respmotion/states/screening.py
     respmotion/states/signal.py
-  respmotion/states/start.py
+    respmotion/states/start.py
     respmotion/tracking/__init__.py
     respmotion/tracking/aamm.py
     respmotion/tracking/base.py
     respmotion/tracking/breaths.py
-  respmotion/tracking/calibration.py
+    respmotion/tracking/calibration.py
     respmotion/tracking/forecast.py
     respmotion/tracking/joint.py
     respmotion/tracking/model.py
@@ -212,7 +212,7 @@ slicerMacroBuildScriptedModule(
     respmotion/values/field.py
     respmotion/values/grid.py
     respmotion/values/inversion.py
-  respmotion/values/itk.py
+    respmotion/values/itk.py
     respmotion/values/motion.py
     respmotion/values/patient.py
     respmotion/values/sampling.py
