@@ -3,7 +3,7 @@ from dataclasses import replace
 from respmotion.errors import InputError
 from respmotion.settings.compound import CompoundSettings
 from respmotion.settings.pet import PetSettings
-from respmotion_slicer.logic import JobLogic
+from respmotion_slicer.logic import JobLogic, inherit_warning
 from respmotion_slicer.scene import Node
 from respmotion_slicer.state import Source
 from respmotion_slicer.tasks import Steps, Task
@@ -58,9 +58,11 @@ class ApplicationLogic(JobLogic):
                 path = staged(motion, scratch / "motion").path if motion else chosen.motion
                 if not path and aligned:
                     write_files(aligned.GetNodeReference("Data"), path := scratch / "motion")
-                result = add_corrected(
-                    *(yield from self.into_scene("pet", gates, replace(chosen, motion=path), scratch))
+                folder, report = yield from self.into_scene(
+                    "pet", gates, replace(chosen, motion=path), scratch
                 )
+                inherit_warning(report, motion)
+                result = add_corrected(folder, report)
                 self.state.refer("Corrected", result)
                 return result
 

@@ -1,5 +1,6 @@
 """Ultrasound and PET. Their inputs are sequences in the scene, as Add Data and the DICOM module load them."""
 
+from functools import partial
 from typing import Any
 
 from ManifoldMotionLib.application_logic import VIEW_ROLES
@@ -7,7 +8,7 @@ from ManifoldMotionLib.application_nodes import show_comparison
 from ManifoldMotionLib.scrubber import SUMMARY
 from respmotion.settings.compound import GatingSettings
 from respmotion.settings.pet import PetSettings
-from respmotion_slicer.scene import SERIES_KINDS
+from respmotion_slicer.scene import SERIES_KINDS, Node
 from respmotion_slicer.section import Section
 
 
@@ -26,11 +27,15 @@ class CompoundSection(_Application):
     def __init__(self, panel: Any) -> None:
         super().__init__(panel, "Compound ultrasound", collapsed=True)
         for number, role in enumerate(VIEW_ROLES):
-            self.add_selector(
-                f"View {number}:", role, SERIES_KINDS, "A free-breathing sequence. Two views will do."
-            )
+            tip = "A free-breathing sequence. Two views will do."
+            self.add_selector(f"View {number}:", role, SERIES_KINDS, tip, partial(self._choose, role))
         self.add_form(GatingSettings, prefix="compound_")
         self.finish("Compound", self.logic.compound, "Compounded")
+
+    def _choose(self, role: str, view: Node | None) -> None:
+        if view is not self.state.reference(role):
+            self.state["compound_inhale_frame"] = ""  # it was a frame of the earlier views
+        self.state.refer(role, view)
 
 
 class PetSection(_Application):

@@ -8,7 +8,8 @@ from respmotion.reconstruction.bins import sort_into_bins
 from respmotion.settings.base import parse_frames
 from respmotion.settings.reconstruct import BinSettings, ExportSettings
 from respmotion_slicer.geometry import put_volume
-from respmotion_slicer.scene import Node, add_in_new_folder, browse, copy_window
+from respmotion_slicer.messages import warning_in
+from respmotion_slicer.scene import UNRELIABLE_MARK, Node, add_in_new_folder, browse, copy_window
 from respmotion_slicer.tasks import Progress, Steps
 from respmotion_slicer.timeline import index_values
 
@@ -28,6 +29,8 @@ def exported_sequence(scrubber: Scrubber, settings: BinSettings) -> Steps[Node]:
             f"{len(series)} frames need {size / 1e9:.1f} GB of memory; export fewer, or to files"
         )
     sequence = add_in_new_folder("vtkMRMLSequenceNode", "4D MRI frames" if frames else "Breathing bins")
+    if warning_in(scrubber.summary):
+        sequence.SetAttribute(UNRELIABLE_MARK, "1")
     values = (
         index_values(sequence, numbers, series.times)
         if frames

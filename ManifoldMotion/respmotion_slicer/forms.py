@@ -43,7 +43,7 @@ class SettingsForm:
             fixed = spec.kind is bool or spec.choices
             value = text == "True" if spec.kind is bool else (text or spec.default) if fixed else text
             if spec.suggestions and not text and not widget.hasFocus():
-                value = spec.default
+                value = spec.default or ""
             # Writing the same text again would move the cursor of someone who is typing it.
             if getattr(widget, shown) != value:
                 setattr(widget, shown, value)

@@ -11,11 +11,21 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 from respmotion.errors import InputError
 from respmotion.settings.base import Settings
 from respmotion.settings.simulate import SimulateSettings
+from respmotion_slicer.scene import UNRELIABLE_MARK, sequence_of
 from respmotion_slicer.state import Source, State
 from respmotion_slicer.tasks import Progress, Steps, Task
 from respmotion_slicer.worker import run_command, scratch_folder
 
 Report = dict[str, Any]
+
+
+def inherit_warning(report: Report, source: Source) -> None:
+    """The command sees a sequence only as voxels, so it cannot know that they came from an unreliable result."""
+    sequence = sequence_of(source) if isinstance(source, slicer.vtkMRMLNode) else None
+    if sequence and sequence.GetAttribute(UNRELIABLE_MARK):
+        detail = "The input was made from an alignment that failed a check."
+        report["checks"].append({"check": "Input", "outcome": "failed", "detail": detail, "essential": True})
+        report["reliable"] = False
 
 
 class JobLogic(ScriptedLoadableModuleLogic):
@@ -62,6 +72,7 @@ class JobLogic(ScriptedLoadableModuleLogic):
         """Runs a job whose result is about to be loaded. Its files are in `keep`, or else in `scratch`."""
         folder = Path(keep).expanduser().absolute() if keep else scratch / "result"
         report = yield from self.run(job, source, folder, settings, scratch, ["--no-pictures"])
+        inherit_warning(report, source)
         yield Progress("Loading the result", 100, idle=True)
         return folder, report
 

@@ -11,8 +11,10 @@ from application.pythonqt import faults
 split = sys.argv.index("--python-script")
 folders, sys.argv = sys.argv[1:split], [sys.argv[split + 1], *sys.argv[split + 3 :]]
 with tempfile.TemporaryDirectory() as home:
-    application = qSlicerApplication(Path(home), folders, main_window=False)
-    sys.excepthook = sys.__excepthook__
+    try:
+        application = qSlicerApplication(Path(home), folders, main_window=False)
+    finally:
+        sys.excepthook = sys.__excepthook__  # so that a module which fails to load says why
     try:
         runpy.run_path(sys.argv[0], run_name="__main__")
     except SystemExit as stop:

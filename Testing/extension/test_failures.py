@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from application.user import User
 from respmotion.settings.simulate import SimulateSettings
 from respmotion.simulation.export import write_scan
 from respmotion.simulation.slices import simulate_scan
@@ -22,7 +23,7 @@ def scanty_scan(subject, tmp_path_factory):
 
 
 def test_a_result_that_failed_a_check_is_loaded_under_a_warning_that_exports_inherit(
-    sorter, scanty_scan, tmp_path
+    app, sorter, scanty_scan, tmp_path
 ):
     assert not sorter.warning()
     sorter.logic.reconstruct(scanty_scan).wait()
@@ -33,6 +34,11 @@ def test_a_result_that_failed_a_check_is_loaded_under_a_warning_that_exports_inh
     assert sorter.warning().count("Enough samples") == 2
     report = sorter.logic.to_files(tmp_path / "out").wait()
     assert not report["reliable"] and "Enough samples" in str(report["checks"])
+    sorter.enter("Bins:", 3)
+    sorter.run("Fuse the bins in Virtual Breath-Hold")
+    fuser = User(app.selected)
+    fuser.run("Fuse")
+    assert "made from an alignment that failed a check" in fuser.warning()
 
 
 def test_a_batch_exits_with_3_for_such_a_result(sorter, scanty_scan, tmp_path, capsys):

@@ -34,6 +34,17 @@ def test_only_the_choice_of_another_source_clears_its_trace(fuser):
     assert fuser.logic.state["trace"] == ""
 
 
+def test_a_frame_at_inhale_is_not_carried_over_to_other_images(sorter):
+    add_sequence(_FRAMES)
+    names = ("inhale_frame", "track_inhale_frame", "compound_inhale_frame")
+    for name in names:
+        sorter.logic.state[name] = "2"
+    sorter.open_everything()
+    sorter.enter("Or in the scene:", "Input shown")
+    sorter.enter("View 0:", "Input shown")
+    assert not any(sorter.logic.state[name] for name in names)
+
+
 def test_deleting_the_chosen_node_chooses_no_other(fuser):
     liver, _ = (slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode", n) for n in ("Liver", "Couch"))
     fuser.enter("Segmentation:", "Liver")

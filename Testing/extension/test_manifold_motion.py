@@ -144,6 +144,7 @@ def test_a_contour_moves_with_the_scan_also_in_a_saved_scene(app, sorter, simula
 
 def test_one_click_hands_the_bins_to_the_breath_hold(app, released, sorter):
     sorter.open_everything()
+    assert sorter.field("Contour's bin:").currentText() == ""  # a setting with no default
     sorter.enter("Bins:", 5)
     sorter.run("Fuse the bins in Virtual Breath-Hold")
     fuser = User(app.selected)

@@ -6,7 +6,7 @@ import numpy as np
 from respmotion.settings.simulate import SimulateSettings
 from respmotion.simulation.series import simulate_series
 from respmotion.values import Grid, Volume
-from support.scenes import add_sequence
+from support.scenes import add_sequence, outcomes
 
 
 def test_a_network_is_trained_from_one_segmentation_and_then_fuses(fuser, subject, tmp_path):
@@ -30,7 +30,7 @@ def test_a_network_is_trained_from_one_segmentation_and_then_fuses(fuser, subjec
     assert fuser.reads("held-out images") and fuser.field("Organ network:").text().endswith("model.npz")
     fuser.run("Fuse")
     checks = fuser.logic.state.reference("Result").GetNodeReference("Checks")
-    assert [checks.GetCellText(5, n) for n in (0, 1)] == ["Learned signal fits the images", "Passed"]
+    assert "Learned signal on held-out frames" in outcomes(checks) and not fuser.warning()
 
 
 def test_torch_comes_from_its_extension_and_monai_only_after_it(app, fuser, monkeypatch):

@@ -12,7 +12,7 @@ from respmotion.settings.simulate import SimulateSettings
 from respmotion.simulation.series import simulate_series
 from respmotion.values import DisplacementField, Grid, Volume
 from support.dicom import oblique
-from support.scenes import add_sequence, reopened, shown
+from support.scenes import add_sequence, outcomes, reopened, shown
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +68,7 @@ def test_three_clicks_show_the_fusion_beside_its_frame(app, tmp_path):
     assert [layer.GetBackgroundVolumeID() for layer in layers] == [reference.GetID(), fused.GetID()]
     fused.GetDisplayNode().SetWindowLevel(321, 123)
     assert (reference.GetDisplayNode().GetWindow(), reference.GetDisplayNode().GetLevel()) == (321, 123)
-    assert [checks.GetCellText(row, 1) for row in range(checks.GetNumberOfRows())] == ["Passed"] * 5
+    assert set(outcomes(checks).values()) == {"Passed"} and not user.warning()
     assert (
         slicer.mrmlScene.GetSingletonNode("RespiratoryMotionTable", "vtkMRMLTableViewNode").GetTableNode()
         is checks
@@ -101,10 +101,7 @@ def test_a_sequence_with_a_segmentation_and_a_trace_is_fused_and_its_fields_hold
     fuser.run("Fuse")
     fused = fuser.logic.state.reference("Result")
     assert np.mean(read_volume(tmp_path / "out/organs.nrrd").voxels != ball) < 0.005
-    assert [fused.GetNodeReference("Checks").GetCellText(5, n) for n in (0, 1)] == [
-        "Does the trace fit the images?",
-        "Passed",
-    ]
+    assert outcomes(fused.GetNodeReference("Checks"))["Does the trace fit the images?"] == "Passed"
     browser = slicer.modules.sequences.logic().GetFirstBrowserNodeForProxyNode(proxy)
     browser.SetSelectedItemNumber(
         furthest := int(abs(breathing.states[:, 0] - breathing.states[3, 0]).argmax())

@@ -41,6 +41,11 @@ def saved_text(file):
         return "".join(bundle.read(name).decode() for name in bundle.namelist() if name.endswith(".mrml"))
 
 
+def outcomes(checks):
+    """Of a table of checks, by their names."""
+    return {checks.GetCellText(row, 0): checks.GetCellText(row, 1) for row in range(checks.GetNumberOfRows())}
+
+
 def all_series(chart):
     return [chart.GetNthPlotSeriesNode(n) for n in range(chart.GetNumberOfPlotSeriesNodes())]
 

@@ -31,6 +31,7 @@ _QUESTIONS = {
     "Residual": "Do aligned frames look alike?",
     "Contrast": "Does the contrast hold?",
     "Trace fits the images": "Does the trace fit the images?",
+    "Convergence": "Did the solvers finish?",
 }
 
 
