@@ -19,12 +19,14 @@ class ApplicationLogic(JobLogic):
         self, views: list[Source] | None = None, settings: CompoundSettings | None = None
     ) -> Task[Node]:
         from ManifoldMotionLib.application_nodes import add_compounded
+        from respmotion_slicer.sources import require_one_patient
 
         if views is None:
             views = list(filter(None, map(self.state.reference, VIEW_ROLES)))
             settings = settings or self.state.under("compound_").settings(CompoundSettings)
         if len(views) < 2:
             raise InputError("choose at least two views")
+        require_one_patient(views)
 
         def steps() -> Steps[Node]:
             with scratch_folder() as scratch:
@@ -42,7 +44,7 @@ class ApplicationLogic(JobLogic):
         from ManifoldMotionLib.application_nodes import add_corrected
         from respmotion_slicer.folders import write_files
         from respmotion_slicer.geometry import points_of
-        from respmotion_slicer.sources import staged
+        from respmotion_slicer.sources import require_one_patient, staged
 
         state, aligned = self.state, self.state.reference("Result")
         if gates is None:
@@ -52,6 +54,7 @@ class ApplicationLogic(JobLogic):
         chosen = replace(settings or PetSettings(), format="nrrd")
         if not gates or not (motion or chosen.motion or aligned):
             raise InputError("choose the PET gates, and either choose a motion series or align a scan")
+        require_one_patient([gates, motion])
 
         def steps() -> Steps[Node]:
             with scratch_folder() as scratch:

@@ -1,5 +1,6 @@
 """Inputs in the scene or in the DICOM database, as files that the command reads."""
 
+from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from respmotion.errors import InputError
 from respmotion.io.sequences import write_sequence
 from respmotion.io.tables import write_table
 from respmotion.values import Volume, VolumeSeries
+from respmotion.values.patient import Patient
 from respmotion_slicer.geometry import mask_of, points_of, to_world, volumes_of
 from respmotion_slicer.scene import Node, browser_of, sequence_of
 from respmotion_slicer.state import DicomSeries, Source
@@ -35,6 +37,20 @@ def staged(source: Source, folder: Path) -> Staged:
         (folder / "series.dicomlist").write_text("\n".join(files), encoding="utf-8")
         return Staged(folder / "series.dicomlist")
     return _written(*_frames(source), folder)
+
+
+def require_one_patient(sources: list[Source]) -> None:
+    """A staged node names no patient, but Slicer files whatever it loads from DICOM under one."""
+    tree, patients = slicer.mrmlScene.GetSubjectHierarchyNode(), []
+    for node in (source for source in sources if isinstance(source, slicer.vtkMRMLNode)):
+        browser = browser_of(node) if node.IsA("vtkMRMLSequenceNode") else None
+        item = tree.GetItemByDataNode((browser and browser.GetProxyNode(node)) or node)
+        patient = item and tree.GetItemAncestorAtLevel(item, "Patient")
+        number = tree.GetItemUID(patient, "DICOM") if patient else ""
+        if not number.startswith("Patient-"):  # as Slicer makes one up for files that have none
+            patients.append(Patient.of(number, "", "", ""))
+    if any(a.differs_from(b) for a, b in combinations(patients, 2)):
+        raise InputError("the inputs belong to different patients in the Data module")
 
 
 def staged_mask(node: Node, folder: Path) -> Path:

@@ -170,3 +170,10 @@ def test_what_we_write_keeps_its_lack_of_an_orientation(tmp_path, name):
 def test_a_given_frame_that_the_images_contradict_fails_the_check(scan_folder, simulated, failed_checks):
     options = ("--method", "sam", "--inhale-frame", simulated.states[:, 0].argmin())
     assert "Exhale and inhale" in failed_checks("reconstruct", scan_folder, *options)
+
+
+def test_an_orientation_that_the_air_contradicts_is_not_believed(chest_ct):
+    upside_down = phases(chest_ct, lambda v: v[::-1])
+    frames, grid = np.array([v.voxels for v in upside_down]), replace(upside_down[0].grid, oriented=True)
+    with pytest.raises(InputError, match="give its number as --reference"):
+        hold_breath(VolumeSeries.of(frames, grid), FusionSettings(reference="end-exhale"))

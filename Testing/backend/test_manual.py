@@ -27,7 +27,7 @@ SMALLER = {
 
 
 def write_inputs(subject, folder):
-    respmotion.run("simulate", output="scan", orientation="mixed", positions=9, samples=26, pixel=4)
+    respmotion.run("simulate", output="scan", orientation="mixed", positions=9, gap=12, samples=26, pixel=4)
     respmotion.run("simulate", output="us", kind="ultrasound", volumes=110, pixel=3)
     for old, new in {
         "scan/dicom": "DICOM_FOLDER",

@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
+from respmotion import read_volume
 from respmotion.cli import main
 from respmotion.io.sequences import write_sequence
 from respmotion.jobs import JOBS
@@ -113,3 +114,11 @@ def test_what_is_made_from_an_unreliable_reconstruction_is_unreliable(gates, gri
     assert main([*map(str, words), "-o", str(tmp_path / "out"), "--no-pictures"]) == 3
     checks = json.loads((tmp_path / "out/report.json").read_text())["checks"]
     assert ("Steady scan", "failed") in [(check["check"], check["outcome"]) for check in checks]
+
+
+def test_long_gates_of_counts_leave_no_hot_band_where_others_leave_the_image(gates, correct, tmp_path):
+    correct(gates * np.float32([1, 2, 8, 2])[:, None, None, None])
+    after, before = (
+        read_volume(tmp_path / f"0/out/{n}.nrrd").voxels[0] for n in ("corrected", "uncorrected")
+    )
+    assert after.sum() == pytest.approx(before.sum(), rel=0.1)

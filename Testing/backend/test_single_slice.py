@@ -49,3 +49,9 @@ def test_no_length_of_calibration_disables_tracking(subject, length):
     for frame in range(length, length + 30):
         assert tracker.update(scan.slice_at(frame), TIMES[frame]) > 0.6
         assert abs(tracker.points(target) - subject.trajectory(target, states[[frame]]))[0, 2] < 2.5
+
+
+@pytest.mark.parametrize("held_at", [0, 1.5], ids=["at exhale", "deeper than any breath"])
+def test_a_long_pause_is_no_change_of_the_picture(subject, held_at):
+    result = reconstruct(cine(subject, np.where(TIMES < 18, held_at, BREATHS))[0])
+    assert result.findings["changed_at_frame"] is None

@@ -21,6 +21,10 @@ echo "error: [python-real] exit abnormally - Report the problem." >&2
 exit 1
 """
 
+# Slicer logs the first on opening any scene with an oblique view, and the second when a new node happens to get
+# the memory address of one from an earlier scene. It puts both right by itself.
+HARMLESS = r"ERROR: .*\n.*(invalid orientation preset name: Reformat|DataNodeCache inconsistency found)\s*"
+
 
 @pytest.fixture(scope="session")
 def started(tmp_path_factory):
@@ -44,10 +48,7 @@ def app(started):
     faults.clear()
     started.messages.clear()
     assert not found
-    # Slicer logs this on opening any scene that has an oblique view, and restores the view all the same.
-    assert not re.sub(
-        r"ERROR: .*\n.*invalid orientation preset name: Reformat\s*", "", started.vtk_log.GetOutput()[logged:]
-    )
+    assert not re.sub(HARMLESS, "", started.vtk_log.GetOutput()[logged:])
 
 
 @pytest.fixture

@@ -2,12 +2,13 @@ import re
 
 import numpy as np
 import pytest
+import slicer
 
 from respmotion.settings.simulate import SimulateSettings
 from respmotion.simulation.pet import pet_gates, with_tracer
 from respmotion.simulation.series import simulate_series
 from respmotion.simulation.ultrasound import simulate_view
-from respmotion.values import Grid
+from respmotion.values import Grid, VolumeSeries
 from support.scenes import add_sequence, reopened, shown
 
 
@@ -45,3 +46,17 @@ def test_pet_is_corrected_and_its_profiles_are_shown(app, sorter, subject):
     assert np.array(said.split(","), float) == pytest.approx(subject.anatomy.lesion * (-1, -1, 1), abs=6)
     right = app.manager.sliceWidget("RespiratoryMotionRight").mrmlSliceCompositeNode()
     assert right.GetBackgroundVolumeID() == result.GetNodeReferenceID("After")
+
+
+def test_sequences_of_two_patients_are_not_combined(app, sorter):
+    tree = slicer.mrmlScene.GetSubjectHierarchyNode()
+    for name, number in {"Gates": "17", "MR": "18"}.items():
+        proxy = add_sequence(VolumeSeries.of(np.ones((2, 3, 3, 3)), Grid.axial((3, 3, 3))), name=name)
+        patient = tree.CreateSubjectItem(tree.GetSceneItemID(), name)
+        tree.SetItemUID(patient, "DICOM", number)
+        tree.CreateItem(tree.CreateStudyItem(patient, "Study"), proxy)
+    sorter.open_everything()
+    sorter.enter("PET gates:", "Gates")
+    sorter.enter("Motion:", "MR")
+    sorter.run("Correct")
+    assert "different patients" in app.messages.pop()

@@ -117,7 +117,9 @@ def _describe(held: BreathHold, found: SeriesInput, settings: BreathholdSettings
     report.say(
         f"Fused {used} of them at {state}; noise is at best {effective**0.5:.1f} times lower than in one frame."
     )
-    if not held.polarity.cue:
+    if held.polarity.cue:
+        report.say(f"Exhale and inhale were told apart by {held.polarity.cue}.")
+    else:
         report.say(
             "The images do not show which end of the breath is inhale, so the signal may be upside down."
         )

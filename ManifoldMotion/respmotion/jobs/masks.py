@@ -37,9 +37,9 @@ def check_drawn_on(
     visible = _VISIBLE_ORGAN if millilitres(mask) > _ORGAN_ML else _VISIBLE
     detail = f"{own:.0%} of its surface lies on edges of the image that it was given for"
     if max(own, best) < visible:
-        report.check(
-            check, None, "Its surface follows no visible edge, so where it was drawn cannot be seen."
-        )
+        unseen = "Its surface follows no visible edge, so where it was drawn cannot be seen."
+        report.check(check, None, unseen)
+        report.say(f"Not measured: {check}. {unseen}")
     elif best - own < _CLEARLY_BETTER:
         report.check(check, True, f"{detail}.")
     else:

@@ -94,6 +94,6 @@ def _check(repaired: float, correlation: float, negative: float, report: Report)
     report.check(
         "Same contrast",
         negative <= _MOST_REVERSED_PERCENT,
-        f"Bright and dark change places in {negative:.1f}% of the detail; over {_MOST_REVERSED_PERCENT}%, that is "
+        f"Bright and dark change places in {negative:.2f}% of the detail; over {_MOST_REVERSED_PERCENT}%, that is "
         "taken for motion. Register images of one contrast.",
     )

@@ -63,7 +63,9 @@ class Report:
         try:
             content = json.loads((folder / REPORT).read_bytes())
             for check in _failures(content) if every_frame else _essential_failures(content):
-                self.check(check["check"], False, f"In the input: {check['detail']}")
+                self.check(
+                    check["check"], False, f"In the input, which needs to be made again: {check['detail']}"
+                )
         except (ValueError, LookupError, TypeError):
             raise InputError(f"{folder}: its {REPORT} is damaged, so its checks are unknown") from None
 

@@ -70,12 +70,13 @@ def correct_pet(
     fields, number = _fields(motion, reference)
     after, seen = map(np.array, zip(*(warp(volume, field, coarse) for volume, field in zip(smooth, fields))))
     common = np.asarray(seen.all(0) if seen.all(0).any() else seen.any(0))
-    weighed = weigh_gates(after[:, common].mean(1), np.array(roughness), durations, in_counts)
+    levels = after[:, common].mean(1)
+    weighed = weigh_gates(levels, np.array(roughness), durations, in_counts)
     weights, used = weighed.weights, weighed.weights > 0
     if used.sum() < 2:
         raise InputError(f"only gate {used.argmax()} holds any activity to speak of; two or more are needed")
     # Counts are weighted equally, yet a gate with more of them is the better evidence.
-    evidence = weights[used] * after[used][:, common].mean(1)
+    evidence = weights[used] * levels[used]
     (variance_before, mm_before), (variance_after, mm_after) = (
         _differences(images[used], evidence, coarse, common, shown) for images in (before, after)
     )
@@ -83,8 +84,8 @@ def correct_pet(
         raise InputError(
             "the motion makes the gates agree less; check that both series are in the same order"
         )
-    uncorrected = _mean(gates, [None] * len(gates), weights, grid)
-    corrected = _mean(gates, fields, weights, grid).clip(min(uncorrected.min(), 0))
+    uncorrected = _mean(gates, [None] * len(gates), weights, levels, grid)
+    corrected = _mean(gates, fields, weights, levels, grid).clip(min(uncorrected.min(), 0))
     return Corrected(
         Volume(corrected, grid),
         Volume(uncorrected, grid),
@@ -141,8 +142,15 @@ def _fields(motion: VolumeSeries, reference: str) -> tuple[list[DisplacementFiel
     return alignment.finely(rough, organs, signed_distance(organs, organs.grid)), number
 
 
-def _mean(gates: VolumeSeries, fields: list, weights: np.ndarray, grid: Grid) -> np.ndarray:
-    """The weighted mean of what each gate saw."""
+def _mean(
+    gates: VolumeSeries, fields: list, weights: np.ndarray, levels: np.ndarray, grid: Grid
+) -> np.ndarray:
+    """The weighted mean of what each gate saw.
+
+    Where some gates have left the field of view, the others stand in for them in proportion to their `levels`,
+    since a long gate holds more counts than a short one.
+    """
+    levels = (levels / (weights @ levels)).astype(np.float32)
 
     def aligned(n: int) -> tuple[np.ndarray, np.ndarray]:
         if fields[n] is None and gates[n].grid.matches(grid):
@@ -151,8 +159,8 @@ def _mean(gates: VolumeSeries, fields: list, weights: np.ndarray, grid: Grid) ->
 
     used = np.flatnonzero(weights).tolist()
     total, shares = np.zeros(grid.shape, np.float32), np.zeros(grid.shape, np.float32)
-    for weight, (voxels, seen) in zip(weights[used], stream(aligned, used, "Averaging gates")):
-        share = np.float32(weight) * (seen + np.float32(1e-4))
+    for n, (voxels, seen) in zip(used, stream(aligned, used, "Averaging gates")):
+        share = np.float32(weights[n]) * (seen + np.float32(1e-4))
         total += share * voxels
-        shares += share
+        shares += share * levels[n]
     return total / shares

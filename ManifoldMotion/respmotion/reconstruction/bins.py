@@ -49,6 +49,8 @@ def sort_into_bins(result: Reconstruction, count: int, binning: str = "amplitude
     apart = np.nan_to_num(apart, nan=np.inf)
     bin_of = np.where((apart.min(1) <= 0.5) & result.trusted, apart.argmin(1), -1)
     own = [np.flatnonzero(bin_of == n) for n in range(count)]
+    # A spoilt slice's depth is only a guess, so it cannot stand for a bin that has none of its own.
+    apart[result.findings.get("corrupt_frames", [])] = np.inf
     members = [frames if len(frames) else apart[:, n].argmin(keepdims=True) for n, frames in enumerate(own)]
     return Bins(result, names, bin_of, members)
 

@@ -19,7 +19,7 @@ _LEAST_HEAD_FOOT = 0.5  # of the motion in other directions
 _LEAST_UNANIMITY = 0.5  # three parts of the motion one way, to one part the other
 _LEAST_LUNG = 0.03  # of the body
 _LEAST_AIR_HU = 8.0
-_LEAST_SWELLING_MM = 0.7
+_LEAST_SWELLING_MM = 2.0  # a chest that does not move at all can measure 1
 _THINNEST_TRUNK_MM = 130.0
 _LEAST_WHOLE_LINES = 0.25  # of those through the picture
 _MID_BREATH = 0.2  # of a usual breath, either side of its middle
@@ -84,6 +84,8 @@ def _as_shown(low: Volume, high: Volume, skin: bool) -> tuple[int, str | None]:
     descent, air = _descent(motion, low, body), _air(low, high, body)
     swelling = _swelling(motion, body, grid) if skin else 0
     if descent and grid.oriented:
+        if air == -descent:
+            return air, None  # the orientation may be made up, as when a file without one was cropped
         return descent, "the organs' descent"
     if air:
         return air, "the air in the lungs"

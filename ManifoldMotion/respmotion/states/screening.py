@@ -7,6 +7,7 @@ import numpy as np
 from scipy import fft
 
 from respmotion.errors import InputError
+from respmotion.manifold.distances import squared_distances
 from respmotion.parallel import each
 from respmotion.states.depth import SliceDepths
 from respmotion.states.features import binned_plane
@@ -16,7 +17,7 @@ from respmotion.values import Grid, SliceScan, separable
 _LEAST_ANATOMY = 0.3  # of the variance, in the mean image
 _LEAST_BREATHING_MM = 0.7  # RMS; a heartbeat alone gives about 0.5
 _MOST_GAIN = 0.15
-_FROZEN = 0.15  # of the usual motion
+_FROZEN, _PAUSED = 0.15, 0.35  # of the usual motion; a pause in a cine still has its pulse
 _STEP, _VISIBLE, _MOST_CHANGED = 2.5, 0.06, 0.03  # deviations; of the range; of the pixels
 _SHIFT_MM, _BETTER_SHIFTED = 4.0, 0.6
 
@@ -53,7 +54,20 @@ def screen(scan: SliceScan, first: SliceDepths) -> int | None:
     if shift or gain > _MOST_GAIN:
         cause = f"the patient moved by {shift:.0f} mm" if shift else "the contrast changes"
         raise InputError(f"{cause} around frame {frame}; use only the slices before or after it")
-    return frame
+    # A breath that is held deeper than any other is unlike them all, yet nobody has moved.
+    stirs = np.median([list(map(_stir, _either_side(own, n))) for own, n in zip(soft, splits)], axis=0)
+    return None if stirs.min() < _PAUSED * stirs.max() else frame
+
+
+def _either_side(images: np.ndarray, split: int) -> tuple[np.ndarray, np.ndarray]:
+    """With a margin, since the true moment lies anywhere between the splits that were tried."""
+    margin = min(len(images) // 12, split - 2, len(images) - split - 2)
+    return images[: split - margin], images[split + margin :]
+
+
+def _stir(images: np.ndarray) -> float:
+    """How much the picture varies beyond noise, which is all that a still one has."""
+    return float(np.ptp(np.percentile(images.std(0), [50, 99])))
 
 
 def _screen_in_turn(scan: SliceScan, images: Sequence[np.ndarray], planes: Sequence[Grid]) -> None:
@@ -63,8 +77,7 @@ def _screen_in_turn(scan: SliceScan, images: Sequence[np.ndarray], planes: Seque
             raise InputError(
                 f"positions {p} and {q} lie {shift:.0f} mm out of line: the patient moved between them"
             )
-    # Beyond noise, which is all that a still picture has.
-    spread = np.array([np.ptp(np.percentile(own.std(0), [50, 99])) for own in images])
+    spread = np.array(list(map(_stir, images)))
     moving = np.flatnonzero(spread >= np.median(spread) / 2)
     for p in range(moving[0], moving[-1]):
         if spread[p] < _FROZEN * np.median(spread):
@@ -77,17 +90,24 @@ def _largest_change(images: np.ndarray) -> tuple[float, int]:
     """The share of pixels that differ before and after by far more than breathing changes them, and when."""
     least, count = _VISIBLE * np.ptp(np.percentile(images.mean(0), [1, 99])), len(images)
 
-    def share(split: int) -> float:
+    def changed(split: int) -> np.ndarray:
         before, after = images[:split], images[split:]
         spread = np.sqrt((split * before.var(0) + (count - split) * after.var(0)) / (count - 2))
-        return float(np.mean(abs(before.mean(0) - after.mean(0)) > np.maximum(_STEP * spread, least)))
+        return abs(before.mean(0) - after.mean(0)) > np.maximum(_STEP * spread, least)
 
-    return max(
-        (share(split), split)
-        for split in np.unique(
-            np.linspace(0.15 * count, 0.85 * count, 8).round().clip(2, count - 2).astype(int)
-        )
-    )
+    splits = np.unique(np.linspace(0.15 * count, 0.85 * count, 8).round().clip(2, count - 2).astype(int))
+    split = int(max(splits, key=lambda split: (changed(split).mean(), split)))
+    return float(np.mean(changed(split) & _in_every_state(images, split))), split
+
+
+def _in_every_state(images: np.ndarray, split: int) -> np.ndarray:
+    """The pixels whose change remains when each image of the stiller part is set beside its closest in the other.
+
+    A pause differs from the breathing around it too, but some of that breathing looks just the same.
+    """
+    still, lively = sorted(_either_side(images, split), key=_stir)
+    closest = squared_distances(still.reshape(len(still), -1), lively.reshape(len(lively), -1)).argmin(1)
+    return abs(np.median(still - lively[closest], axis=0)) > abs(still.mean(0) - lively.mean(0)) / 2
 
 
 def _shift_between(first: np.ndarray, second: np.ndarray, plane: Grid) -> float:
