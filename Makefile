@@ -9,7 +9,7 @@ demo: .venv/installed
 	$(BIN)/respmotion demo -o demo-output --overwrite
 
 test: lint .venv-5.10/installed .venv-5.12/installed
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .
