@@ -12,9 +12,9 @@ from respmotion.values import Volume, separable
 
 # Gaussian windows, in voxels: for the noise, for the error of edges, and for errors that no edge explains.
 _NOISE_WINDOW, _EDGE_WINDOW, _SPOT_WINDOW = 8.0, 2.0, 0.8
-# What noise alone may reach in the last two, in variances.
-_EDGE_MARGIN, _SPOT_MARGIN = 1.25, 3.0
-_SPOT_WEIGHT = 1.5  # makes up for that wide margin
+# What noise alone may reach in the last two, in variances; MR noise is stronger in vessels than in the lung around them.
+_EDGE_MARGIN, _SPOT_MARGIN = 1.8, 4.0
+_EXCESS_WEIGHT = 1.5  # makes up for those wide margins
 _MEAN_LOG_CHI_SQUARED = -1.27  # E[log z^2] for a standard normal z
 
 
@@ -44,7 +44,7 @@ def shrunk_to_reference(fused: Fused, reference: Volume) -> Fused:
     per_edge = (pooled(squared, _EDGE_WINDOW) - _EDGE_MARGIN * noise).clip(0) / pooled(edges, _EDGE_WINDOW)
     noise = separable.apply(grow, noise)
     spots = ndimage.gaussian_filter(squared, _SPOT_WINDOW, mode="nearest") - _SPOT_MARGIN * noise
-    added = np.maximum(edges * separable.apply(grow, per_edge), _SPOT_WEIGHT * spots)
+    added = _EXCESS_WEIGHT * np.maximum(edges * separable.apply(grow, per_edge), spots)
     share = noise / (noise + added)
     variance = (share * fused.uncertainty.voxels) ** 2 + (1 - share) * noise
     return Fused(Volume(reference.voxels + share * difference, grid), Volume(np.sqrt(variance), grid))
