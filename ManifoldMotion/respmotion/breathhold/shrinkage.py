@@ -12,7 +12,7 @@ from respmotion.values import Volume, separable
 
 # Gaussian windows, in voxels: for the noise, for the error of edges, and for errors that no edge explains.
 _NOISE_WINDOW, _EDGE_WINDOW, _SPOT_WINDOW = 8.0, 2.0, 0.8
-# What noise alone may reach in the last two, in variances; MR noise is stronger in vessels than in the lung around them.
+# What noise alone may reach in the last two, in variances: MR noise is stronger in a vessel than in lung.
 _EDGE_MARGIN, _SPOT_MARGIN = 1.8, 4.0
 _EXCESS_WEIGHT = 1.5  # makes up for those wide margins
 _MEAN_LOG_CHI_SQUARED = -1.27  # E[log z^2] for a standard normal z
