@@ -27,6 +27,8 @@ from respmotion.io.sequences import write_sequence
 from respmotion.settings.simulate import SimulateSettings
 from respmotion.simulation import ultrasound
 from respmotion.simulation.breathing import breathing, one_breath
+from respmotion.states.continuity import handed_on
+from respmotion.states.depth import slice_depths
 from respmotion.values import Grid, Volume, VolumeSeries
 from support.scans import imaged, planes_of, states_of
 
@@ -177,3 +179,12 @@ def test_an_orientation_that_the_air_contradicts_is_not_believed(chest_ct):
     frames, grid = np.array([v.voxels for v in upside_down]), replace(upside_down[0].grid, oriented=True)
     with pytest.raises(InputError, match="give its number as --reference"):
         hold_breath(VolumeSeries.of(frames, grid), FusionSettings(reference="end-exhale"))
+
+
+def test_a_position_whose_own_depth_is_lost_takes_exhale_from_its_neighbour(subject):
+    depths = resting_at_inhale(0.29 * np.arange(60))
+    scan = imaged(subject, planes_of(subject, "sagittal", 3), states_of(depths))
+    first = slice_depths(scan)
+    heartbeat = np.sin(2.1 * np.arange(20))
+    found = handed_on(scan, first.images, [first.depths[0], heartbeat, first.depths[2]], first.evidence)
+    assert follows(found[1], depths[scan.positions[1].frames]) > 0.95

@@ -1,18 +1,19 @@
 """Anatomy runs on from one position to the next, so breathing changes their pictures alike."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
 from respmotion.states.features import binned_plane
-from respmotion.values import SliceScan, separable
+from respmotion.values import SlicePosition, SliceScan, separable
 
 OPPOSED = -0.3  # a likeness under which one position breathes in while the other breathes out
 _BLUR_MM = 6.0
 _CLEARLY = 0.7  # a correlation
-_MOST_DISSENT = (
-    0.25  # of the evidence; at the sides and front of the chest, ribs rise as the diaphragm descends
-)
+# Of the evidence: at the sides and front of the chest, ribs rise as the diaphragm descends.
+_MOST_DISSENT = 0.25
+_SAME_CHANGE = 0.6  # a cosine
 _SAME_ANATOMY = 0.6  # correlation of the mean images
 
 
@@ -25,14 +26,7 @@ def likeness_to_next(
     depths: of each position's samples, on any scale
     Returns (position,), with NaN where there is no next position that shows the same anatomy.
     """
-    means, changes = [], []
-    for position, own, depth in zip(scan.positions, images, depths):
-        change = np.tensordot((depth - depth.mean()).astype(np.float32), own, 1)
-        mean, change = separable.blurred(
-            np.array([own.mean(0), change])[:, None], binned_plane(position), _BLUR_MM
-        )
-        means.append(mean - mean.mean())
-        changes.append(change)
+    means, changes = zip(*map(_mean_and_change, scan.positions, images, depths))
     likeness = np.full(len(images), np.nan)
     for p in (p for stack in scan.stacks for p in stack.members[:-1]):
         if _cosine(means[p], means[p + 1]) >= _SAME_ANATOMY:
@@ -52,6 +46,26 @@ def in_step(
     run_of = np.cumsum([0, *~(abs(likeness) > -OPPOSED)])
     signs *= np.where(np.bincount(run_of, signs * evidence) < 0, -1, 1)[run_of]
     return [sign * depth for sign, depth in zip(signs, depths)]
+
+
+def handed_on(
+    scan: SliceScan, images: Sequence[np.ndarray], depths: Sequence[np.ndarray], evidence: np.ndarray
+) -> list[np.ndarray]:
+    """Depths for methods that must pick each position's exhale image, which a heartbeat can hide from `depths`.
+
+    From the position that shows breathing best outwards, each is read by how its neighbour's picture changes.
+    """
+    found = list(depths)
+    for stack in scan.stacks:
+        members = stack.members.tolist()
+        best = int(np.argmax([evidence[p] * depths[p].var() for p in members]))
+        for before, p in (*pairwise(members[best:]), *pairwise(members[best::-1])):
+            change = _mean_and_change(scan.positions[before], images[before], found[before])[1]
+            read = np.tensordot(images[p], change[0], 2).astype(float)
+            # That is sound only if the two pictures then do change alike.
+            if _cosine(change, _mean_and_change(scan.positions[p], images[p], read)[1]) >= _SAME_CHANGE:
+                found[p] = (read - read.mean()) * depths[p].std() / (read.std() or 1)
+    return found
 
 
 def opposed_positions(
@@ -75,6 +89,17 @@ def opposed_positions(
     if evidence[minority].sum() > _MOST_DISSENT:
         opposed |= minority
     return np.flatnonzero(opposed).tolist()
+
+
+def _mean_and_change(
+    position: SlicePosition, images: np.ndarray, depths: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean image about its own mean, and how the image changes with depth; both blurred, (1, row, column)."""
+    change = np.tensordot((depths - depths.mean()).astype(np.float32), images, 1)
+    mean, change = separable.blurred(
+        np.array([images.mean(0), change])[:, None], binned_plane(position), _BLUR_MM
+    )
+    return mean - mean.mean(), change
 
 
 def _cosine(a: np.ndarray, b: np.ndarray) -> float:

@@ -11,6 +11,7 @@ from respmotion.progress import track
 from respmotion.registration.modes import ModeReader, softened
 from respmotion.settings.track import TrackerSettings
 from respmotion.states.alignment import align
+from respmotion.states.continuity import handed_on
 from respmotion.states.depth import scan_polarity, slice_depths
 from respmotion.states.measuring import Measured, measure, spread_out
 from respmotion.states.screening import screen
@@ -45,12 +46,9 @@ def calibrate(
     require_breaths(scan, first)
     screen(scan, first)
     if settings.method == "aamm":
-        polarity = scan_polarity(
-            scan, first.images, scan.in_frame_order(list(first.depths)), settings.inhale_frame
-        )
-        held = held or [
-            p.images[(polarity.sign * own).argmin()] for p, own in zip(scan.positions, first.depths)
-        ]
+        depths = handed_on(scan, first.images, first.depths, first.evidence)
+        polarity = scan_polarity(scan, first.images, scan.in_frame_order(depths), settings.inhale_frame)
+        held = held or [p.images[(polarity.sign * own).argmin()] for p, own in zip(scan.positions, depths)]
         theirs = AutoadaptiveModel.of(
             scan, _one_sweep(scan, held), not settings.no_adaptation, not settings.no_crossing
         )
