@@ -27,7 +27,7 @@ from respmotion.io.sequences import write_sequence
 from respmotion.settings.simulate import SimulateSettings
 from respmotion.simulation import ultrasound
 from respmotion.simulation.breathing import breathing, one_breath
-from respmotion.states.continuity import handed_on
+from respmotion.states.continuity import read_by_neighbours
 from respmotion.states.depth import slice_depths
 from respmotion.values import Grid, Volume, VolumeSeries
 from support.scans import imaged, planes_of, states_of
@@ -186,5 +186,7 @@ def test_a_position_whose_own_depth_is_lost_takes_exhale_from_its_neighbour(subj
     scan = imaged(subject, planes_of(subject, "sagittal", 3), states_of(depths))
     first = slice_depths(scan)
     heartbeat = np.sin(2.1 * np.arange(20))
-    found = handed_on(scan, first.images, [first.depths[0], heartbeat, first.depths[2]], first.evidence)
+    found = read_by_neighbours(
+        scan, first.images, [first.depths[0], heartbeat, first.depths[2]], first.evidence
+    )
     assert follows(found[1], depths[scan.positions[1].frames]) > 0.95

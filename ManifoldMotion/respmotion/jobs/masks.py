@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from respmotion.jobs.report import Report
+from respmotion.registration.flow import FEET
 from respmotion.registration.outline import Outline
 from respmotion.values import Volume, VolumeSeries
 
@@ -13,7 +14,6 @@ from respmotion.values import Volume, VolumeSeries
 _VISIBLE, _VISIBLE_ORGAN = 0.78, 0.6
 _ORGAN_ML = 200.0
 _CLEARLY_BETTER = 0.25
-_HEAD_FOOT = np.array([0.0, 0, 1])
 
 
 def millilitres(mask: Volume) -> float:
@@ -26,7 +26,7 @@ def check_drawn_on(
     mask: Volume,
     named: Volume,
     others: Iterable[tuple[str, Volume]],
-    direction: np.ndarray = _HEAD_FOOT,
+    direction: np.ndarray = FEET,
 ) -> None:
     """Fails if the mask outlines something in one of the `others`, and clearly less so in `named`."""
     outline = Outline.of(mask)

@@ -9,7 +9,7 @@ from respmotion.reconstruction.result import Reconstruction
 from respmotion.reconstruction.thesis import Datasets, match_slices
 from respmotion.registration.flow import from_exhale_to_inhale
 from respmotion.settings.reconstruct import AlignSettings
-from respmotion.states.continuity import handed_on, opposed_positions
+from respmotion.states.continuity import opposed_positions, read_by_neighbours
 from respmotion.states.depth import SliceDepths, scan_polarity, slice_depths
 from respmotion.states.screening import screen
 from respmotion.values import SliceScan
@@ -42,7 +42,7 @@ def reconstruct(scan: SliceScan, settings: AlignSettings | None = None) -> Recon
 def _as_in_the_thesis(
     scan: SliceScan, first: SliceDepths, navigator: np.ndarray | None, settings: AlignSettings
 ) -> Reconstruction:
-    depths = handed_on(scan, first.images, first.depths, first.evidence)
+    depths = read_by_neighbours(scan, first.images, first.depths, first.evidence)
     tables, embeddings = match_slices(Datasets(scan, first.images, depths, navigator), settings)
     chosen = scan.in_frame_order(tables)
     signal = first.evidence @ np.array([depth[samples] for depth, samples in zip(first.depths, chosen.T)])

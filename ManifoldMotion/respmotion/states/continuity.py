@@ -8,7 +8,7 @@ import numpy as np
 from respmotion.states.features import binned_plane
 from respmotion.values import SlicePosition, SliceScan, separable
 
-OPPOSED = -0.3  # a likeness under which one position breathes in while the other breathes out
+_OPPOSED = -0.3  # a likeness under which one position breathes in while the other breathes out
 _BLUR_MM = 6.0
 _CLEARLY = 0.7  # a correlation
 # Of the evidence: at the sides and front of the chest, ribs rise as the diaphragm descends.
@@ -42,13 +42,13 @@ def in_step(
     Each run of positions that can be compared keeps the sign that most of its `evidence` has.
     """
     likeness = likeness_to_next(scan, images, depths)[:-1]
-    signs = np.cumprod([1, *np.where(likeness < OPPOSED, -1, 1)])
-    run_of = np.cumsum([0, *~(abs(likeness) > -OPPOSED)])
+    signs = np.cumprod([1, *np.where(likeness < _OPPOSED, -1, 1)])
+    run_of = np.cumsum([0, *~(abs(likeness) > -_OPPOSED)])
     signs *= np.where(np.bincount(run_of, signs * evidence) < 0, -1, 1)[run_of]
     return [sign * depth for sign, depth in zip(signs, depths)]
 
 
-def handed_on(
+def read_by_neighbours(
     scan: SliceScan, images: Sequence[np.ndarray], depths: Sequence[np.ndarray], evidence: np.ndarray
 ) -> list[np.ndarray]:
     """Depths for methods that must pick each position's exhale image, which a heartbeat can hide from `depths`.
@@ -83,7 +83,7 @@ def opposed_positions(
     if len(images) < 2:
         return None
     own = [signal[position.frames] for position in scan.positions]
-    opposed = likeness_to_next(scan, images, own) < OPPOSED
+    opposed = likeness_to_next(scan, images, own) < _OPPOSED
     follows = np.array([_cosine(a - a.mean(), b - b.mean()) for a, b in zip(own, depths)])
     minority = min(follows > _CLEARLY, follows < -_CLEARLY, key=lambda side: evidence[side].sum())
     if evidence[minority].sum() > _MOST_DISSENT:

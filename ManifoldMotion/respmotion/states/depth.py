@@ -48,14 +48,14 @@ def scan_polarity(
     """The first stack that can tell decides. `images` are the binned ones, and `signal` is (frame,)."""
     guesses = []
     for stack in scan.stacks:
-        found = find_polarity(signal, *ends_of(scan, stack, images, signal), inhale_frame)
+        found = find_polarity(signal, *_ends_of(scan, stack, images, signal), inhale_frame)
         if found.cue:
             return found
         guesses.append(found)
     return guesses[0]
 
 
-def ends_of(
+def _ends_of(
     scan: SliceScan, stack: Stack, images: Sequence[np.ndarray], signal: np.ndarray
 ) -> tuple[Volume, Volume]:
     """The stack at the low and at the high end of `signal`: from each position's own samples."""

@@ -55,9 +55,9 @@ def outer_fifths(signal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return ranked[:count], ranked[-count:]
 
 
-def motion_between(low: Volume, high: Volume, mm: float = _LEVEL_MM) -> DisplacementField:
+def motion_between(low: Volume, high: Volume) -> DisplacementField:
     """From the first picture to the second, coarsely."""
-    mm = min(mm, (low.grid.spacing * low.grid.shape).max() / 24)
+    mm = min(_LEVEL_MM, (low.grid.spacing * low.grid.shape).max() / 24)
     registrar = Registrar(Images.of(low), EngineSettings(resolution=max(mm, 0.1)))
     return registrar(Images.of(high), jumps=False, unfold=False)[0]
 

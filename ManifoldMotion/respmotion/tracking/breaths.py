@@ -9,7 +9,7 @@ from respmotion.errors import InputError
 from respmotion.states.depth import SliceDepths, slice_depths
 from respmotion.values import SliceScan
 
-USUAL_SWEEPS = 10
+_USUAL_SWEEPS = 10
 _FEWEST_SWINGS = 3  # then one of them runs all the way from exhale to inhale, or back
 _WANTED_SWINGS = 6  # three breaths
 _LEAST_SWING_MM = 1.5
@@ -30,7 +30,7 @@ def require_breaths(scan: SliceScan, first: SliceDepths) -> None:
 
 def calibration_length(scan: SliceScan) -> int:
     """Ten sweeps, and more until they hold three breaths. A short scan keeps half of its slices to be tracked."""
-    length = 1 + max(int(position.frames[:USUAL_SWEEPS][-1]) for position in scan.positions)
+    length = 1 + max(int(position.frames[:_USUAL_SWEEPS][-1]) for position in scan.positions)
     while (longer := math.ceil(_GROWTH * length)) < len(scan):
         start = scan.first(length)
         wanted = _WANTED_SWINGS if longer <= len(scan) / 2 else _FEWEST_SWINGS

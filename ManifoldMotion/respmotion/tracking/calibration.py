@@ -11,7 +11,7 @@ from respmotion.progress import track
 from respmotion.registration.modes import ModeReader, softened
 from respmotion.settings.track import TrackerSettings
 from respmotion.states.alignment import align
-from respmotion.states.continuity import handed_on
+from respmotion.states.continuity import read_by_neighbours
 from respmotion.states.depth import scan_polarity, slice_depths
 from respmotion.states.measuring import Measured, measure, spread_out
 from respmotion.states.screening import screen
@@ -46,7 +46,7 @@ def calibrate(
     require_breaths(scan, first)
     screen(scan, first)
     if settings.method == "aamm":
-        depths = handed_on(scan, first.images, first.depths, first.evidence)
+        depths = read_by_neighbours(scan, first.images, first.depths, first.evidence)
         polarity = scan_polarity(scan, first.images, scan.in_frame_order(depths), settings.inhale_frame)
         held = held or [p.images[(polarity.sign * own).argmin()] for p, own in zip(scan.positions, depths)]
         theirs = AutoadaptiveModel.of(
