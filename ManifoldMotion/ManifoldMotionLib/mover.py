@@ -25,7 +25,7 @@ class Mover:
         self.transform, self.browser = transform, transform.GetNodeReference("Browser")
         with opening("the motion", "the scene"):
             data = kept_files(transform.GetNodeReference("Data"))["motion.npz"]
-            self.motion = motion.FrameMotion.from_arrays(read_archive(data, motion.FORMAT_VERSION))
+            self.motion = motion.MotionModel.from_arrays(read_archive(data, motion.FORMAT_VERSION))
         self.frame = -1
         self._observer = self.browser.AddObserver(vtk.vtkCommand.ModifiedEvent, self._follow)
         self._follow()

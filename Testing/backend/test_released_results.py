@@ -55,7 +55,7 @@ def test_a_tracker_stands_where_it_was_and_goes_on(method):
 @pytest.mark.parametrize(("folder", "forward"), [("plan", True), ("track-joint", False)])
 def test_stored_motion_moves_a_point_the_same_way(folder, forward):
     arrays = read_archive((RELEASED / folder / "motion.npz").read_bytes(), motion.FORMAT_VERSION)
-    stored, wanted = motion.FrameMotion.from_arrays(arrays), VALUES[f"{folder.replace('-', '_')}_motion"]
+    stored, wanted = motion.MotionModel.from_arrays(arrays), VALUES[f"{folder.replace('-', '_')}_motion"]
     moves = np.array([stored.field(frame).at(VALUES["point"][None])[0] for frame in range(len(wanted))])
     assert stored.forward == forward
     assert moves == pytest.approx(wanted, abs=1e-3)

@@ -14,7 +14,7 @@ from respmotion.registration.engine import register_many
 from respmotion.registration.warping import warp
 from respmotion.states.measuring import spread_out, thinned
 from respmotion.values import DisplacementField, Grid, Volume
-from respmotion.values.motion import FrameMotion
+from respmotion.values.motion import MotionModel
 from respmotion.values.stack import Stack
 
 _MARGIN_MM = 55.0  # the deepest breath, and anatomy around that
@@ -29,7 +29,7 @@ _NEAR_A_SLICE = 1.25  # slice spacings: volumes are interpolated this far into a
 @dataclass(frozen=True)
 class CarriedContour:
     drawn: Volume  # 1 inside, on a grid that holds it in every frame
-    motion: FrameMotion
+    motion: MotionModel
     centre: np.ndarray  # as drawn
     trajectory: np.ndarray  # of its centre: (frame, 3)
     extremes: np.ndarray  # frames that span all the breathing
@@ -104,7 +104,7 @@ def carry_contour(result: Reconstruction, contour: Volume, drawn_on: np.ndarray)
     ).mean(1)
     return CarriedContour(
         _with_room(contour, inside, np.tensordot(weights[extremes], moves, 1).reshape(-1, 3)),
-        FrameMotion(nodes, modes, weights, forward=True),
+        MotionModel(nodes, modes, weights, forward=True),
         centre,
         centre + weights @ moves.mean(1),
         extremes,
