@@ -14,7 +14,8 @@ from respmotion.simulation.breathing import MODES
 from respmotion.simulation.export import write_scan, write_series
 from respmotion.simulation.pet import pet_gates, with_tracer
 from respmotion.simulation.series import SimulatedSeries, simulate_series, whole_body
-from respmotion.simulation.slices import THICKNESS, SimulatedScan, make_subject, simulate_scan
+from respmotion.simulation.slices import SimulatedScan, make_subject, simulate_scan
+from respmotion.simulation.subject import DEPARTURES
 from respmotion.simulation.ultrasound import simulate_view
 from respmotion.values import VolumeSeries
 
@@ -29,7 +30,9 @@ def run(settings: SimulateSettings, report: Report) -> None:
 def _slices(settings: SimulateSettings, report: Report) -> None:
     simulated = simulate_scan(settings)
     frames = write_simulated_scan(simulated, report.folder)
-    write_scan(report.folder / "exhale", simulated.breath_hold(settings.noise), THICKNESS)
+    write_scan(
+        report.folder / "exhale", simulated.breath_hold(settings.noise), settings.thickness, settings.prone
+    )
     write_table(report.folder / "lesion.csv", dict(zip("xyz", simulated.subject.anatomy.lesion[:, None])))
     report.add(true_frames=f"{frames.start}:{frames.stop}:{frames.step}")
     report.say(in_one_line(simulated.scan.summary()))
@@ -79,11 +82,13 @@ def _pet(settings: SimulateSettings, report: Report) -> None:
 def write_simulated_scan(simulated: SimulatedScan, folder: Path) -> range:
     """Gives the frames whose true volumes it wrote."""
     scan = simulated.scan
-    write_scan(folder / "dicom", scan, THICKNESS)
+    write_scan(folder / "dicom", scan, scan.positions[0].plane.spacing[0], simulated.subject.prone)
     clock = _clock(len(scan), scan.timing.times)
     navigator = simulated.subject.amplitude * simulated.states[:, 0]
     write_table(folder / "navigator.csv", clock | {"navigator": navigator})
-    write_table(folder / "truth.csv", clock | {"position": scan.position_of} | _truth(simulated))
+    write_table(
+        folder / "truth.csv", clock | {"position": scan.position_of} | _truth(simulated) | _course(simulated)
+    )
     frames = range(0, len(scan), max(len(scan) // _TRUE_FRAMES, 1))
     write_sequence(folder / "truth.seq.nrrd", simulated.truth(frames), "frame", frames)
     return frames
@@ -102,5 +107,18 @@ def _clock(count: int, times: np.ndarray | None) -> dict[str, Any]:
 
 
 def _truth(simulated: SimulatedScan | SimulatedSeries) -> dict[str, np.ndarray]:
-    lesion = simulated.subject.trajectory(simulated.subject.anatomy.lesion, simulated.states)
+    if isinstance(simulated, SimulatedScan):
+        lesion = simulated.path()
+    else:
+        lesion = simulated.subject.trajectory(simulated.subject.anatomy.lesion, simulated.states)
     return dict(zip((*MODES, "lesion_x", "lesion_y", "lesion_z"), np.hstack([simulated.states, lesion]).T))
+
+
+def _course(simulated: SimulatedScan) -> dict[str, np.ndarray]:
+    """Only what departs from steady breathing gets a column."""
+    course = simulated.course
+    if course is None:
+        return {}
+    columns = dict(zip(DEPARTURES, course.departures.T)) | {"cough": course.coughing.astype(int)}
+    columns = {name: values for name, values in columns.items() if values.any()}
+    return columns | ({"gain": course.gains} if (course.gains != 1).any() else {})

@@ -6,14 +6,24 @@ from scipy.ndimage import gaussian_filter1d
 MODES = ("diaphragm", "chest", "side", "heart")
 HEARTBEAT = 0.9
 _STEP = 0.05
+_ADULT_PERIODS = (3.4, 4.8)  # seconds: 12 to 18 breaths a minute
 
 
-def breathing(times: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Irregular breaths, with a chest that lags the diaphragm, a drifting baseline and sighs: (time, mode)."""
+def breathing(
+    times: np.ndarray, rng: np.random.Generator, period: float | None = None, irregularity: float = 1.0
+) -> np.ndarray:
+    """Irregular breaths, with a chest that lags the diaphragm, a drifting baseline and sighs: (time, mode).
+
+    period: of a usual breath in seconds; by default an adult's is drawn
+    irregularity: scales how the breaths' lengths vary; at 0 they keep time exactly, and only their depths vary
+    """
     clock = np.arange(-10, times.max() + 10, _STEP)
-    count = int(np.ptp(clock) / 1.5) + 2
+    pace = 1 if period is None else period / np.mean(_ADULT_PERIODS)
+    count = int(np.ptp(clock) / (1.5 * pace)) + 2
     sigh = rng.random(count) < 0.025
-    periods = rng.uniform(3.4, 4.8) * np.exp(rng.normal(0, 0.14, count)) * np.where(sigh, 1.6, 1)
+    drawn = rng.uniform(*_ADULT_PERIODS)
+    periods = (period or drawn) * np.exp(irregularity * rng.normal(0, 0.14, count))
+    periods *= np.where(sigh, 1.6**irregularity, 1)
     depths = np.exp(rng.normal(0, 0.16, count)) * np.where(sigh, 1.7, 1)
     cycle = np.interp(clock, clock[0] + np.cumsum([0, *periods]), np.arange(count + 1))
     breath = cycle.astype(int)
@@ -25,7 +35,7 @@ def breathing(times: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return gaussian_filter1d(np.interp(clock, knots, rng.normal(size=len(knots))), 2 / _STEP)
 
     diaphragm = wave + 0.05 * wander(70)
-    chest = np.interp(clock - rng.uniform(0.2, 0.45), clock, wave) * np.exp(0.2 * wander(15))
+    chest = np.interp(clock - pace * rng.uniform(0.2, 0.45), clock, wave) * np.exp(0.2 * wander(15))
     side = wave * 0.6 * wander(25)
     heart = np.sin(2 * np.pi * np.cumsum(_STEP / HEARTBEAT * np.exp(0.06 * wander(5))))
     return np.column_stack([np.interp(times, clock, mode) for mode in (diaphragm, chest, side, heart)])

@@ -31,9 +31,11 @@ def acquisition_tags(seconds: float) -> dict[str, str]:
     return {"AcquisitionDate": f"{moment:%Y%m%d}", "AcquisitionTime": f"{moment:%H%M%S.%f}"}
 
 
-def write_scan(folder: Path, scan: SliceScan, thickness: float) -> None:
+def write_scan(folder: Path, scan: SliceScan, thickness: float, prone: bool = False) -> None:
     folder.mkdir(parents=True)
     header, times = phantom_header(scan.modality, thickness), scan.timing.times
+    if prone:
+        header.PatientPosition = "HFP"
     for frame in track(range(len(scan)), "Writing DICOM"):
         position = scan.positions[scan.position_of[frame]]
         image = position.images[scan.sample_of[frame]]
