@@ -15,24 +15,44 @@ _STEPS = 6
 
 
 class Features:
-    """Of all datasets, centred and with a one appended. A point that is not `sound` counts for nothing."""
+    """Of all datasets, centred and with a one appended. A point that is not `sound` counts for nothing.
 
-    def __init__(self, values: np.ndarray, dataset_of: np.ndarray, sound: np.ndarray) -> None:
+    `group_of` (point,) parts each dataset into groups whose features differ by an offset that is no change of
+    state. Each is centred alone, and all but a dataset's largest get a column of their own before the one.
+    Those columns have no covariance, so the cues fit the offsets, and nothing is gained by spreading them.
+    """
+
+    def __init__(
+        self,
+        values: np.ndarray,
+        dataset_of: np.ndarray,
+        sound: np.ndarray,
+        group_of: np.ndarray | None = None,
+    ) -> None:
         self.dataset_of, self.sound = dataset_of, sound
+        self.group_of = np.zeros(len(values), int) if group_of is None else group_of
+        self.measured = values.shape[1]  # the columns before those of the offsets
         self.members = [np.flatnonzero((dataset_of == p) & sound) for p in range(dataset_of.max() + 1)]
         self.counts = np.array([len(members) for members in self.members])
-        self.values = np.zeros((len(values), values.shape[1] + 1))
-        for members in self.members:
-            self.values[members] = np.column_stack(
-                [values[members] - values[members].mean(0), np.ones(len(members))]
-            )
+        groups = [self.groups(members) for members in self.members]
+        self.values = np.zeros((len(values), self.measured + max(map(len, groups))))
+        self.values[sound, -1] = 1
+        for own in groups:
+            for n, group in enumerate(own):
+                self.values[group, : self.measured] = values[group] - values[group].mean(0)
+                self.values[group, -1 - n] = 1
         self.width = self.values.shape[1]
         self.covariances = np.array([self.values[m].T @ self.values[m] / len(m) for m in self.members])
-        self.covariances[:, -1, -1] = 0
+        self.covariances[:, self.measured :] = self.covariances[:, :, self.measured :] = 0
         columns = dataset_of[:, None] * self.width + np.arange(self.width)
         self.matrix = sparse.csr_array(
             (self.values.ravel(), columns.ravel(), self.width * np.arange(len(values) + 1))
         )
+
+    def groups(self, members: np.ndarray) -> list[np.ndarray]:
+        """Of these points, the largest first."""
+        own = self.group_of[members]
+        return sorted((members[own == group] for group in np.unique(own)), key=len, reverse=True)
 
     def states(self, maps: np.ndarray) -> np.ndarray:
         """`maps` is (dataset, dimension, feature)."""

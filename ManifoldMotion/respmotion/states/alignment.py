@@ -38,11 +38,17 @@ class Alignment:
 
 
 class _Aligner:
-    def __init__(self, scan: SliceScan, measured: Sequence[Measured], trace: np.ndarray | None) -> None:
+    def __init__(
+        self,
+        scan: SliceScan,
+        measured: Sequence[Measured],
+        trace: np.ndarray | None,
+        posture_of: np.ndarray | None,
+    ) -> None:
         values, sound = (
             scan.in_frame_order([getattr(m, name) for m in measured]) for name in ("features", "sound")
         )
-        self.features, times = Features(values, scan.position_of, sound), scan.timing.slice_times
+        self.features, times = Features(values, scan.position_of, sound, posture_of), scan.timing.slice_times
         self.neighbours = [NeighbourCue(scan, measured, stack) for stack in range(len(scan.stacks))]
         self.time = TimeCue(self.features, times) if times is not None and len(np.unique(times)) > 8 else None
         interleaved = self.time.interleaved if self.time else np.ones(len(measured), bool)
@@ -112,15 +118,16 @@ def align(
     first: SliceDepths,
     trace: np.ndarray | None,
     inhale_frame: int | None,
+    posture_of: np.ndarray | None = None,
 ) -> Alignment:
-    """`trace` is (frame, channel)."""
-    aligner = _Aligner(scan, measured, trace)
+    """`trace` is (frame, channel). What differs for good between the postures (frame,) is kept out of the states."""
+    aligner = _Aligner(scan, measured, trace, posture_of)
     features, time = aligner.features, aligner.time
     dimensions = int(np.clip(features.counts.min() // _SAMPLES_A_DIMENSION, 1, 2))
     if len(measured) == 1:
         maps = _largest_motion(features, measured[0], dimensions)
     else:
-        maps = aligner.solved(_first_maps(scan, aligner, measured, first, dimensions), _ROUNDS)
+        maps = aligner.solved(_first_maps(scan, aligner, first, dimensions), _ROUNDS)
         maps = aligner.with_the_dimensions_shown(maps)
     states = features.states(maps)
     variance = np.where(features.sound[:, None], np.full(states.shape, _UNTIMED_VARIANCE), 1)
@@ -151,11 +158,11 @@ def _largest_motion(features: Features, measured: Measured, dimensions: int) -> 
     return features.standardised(maps)
 
 
-def _first_maps(
-    scan: SliceScan, aligner: _Aligner, measured: Sequence[Measured], first: SliceDepths, dimensions: int
-) -> np.ndarray:
+def _first_maps(scan: SliceScan, aligner: _Aligner, first: SliceDepths, dimensions: int) -> np.ndarray:
     features = aligner.features
-    usable = [depth[m.sound] for depth, m in zip(first.depths, measured)]
+    depths = scan.in_frame_order(list(first.depths))[:, None]
+    centred = Features(depths, features.dataset_of, features.sound, features.group_of).values[:, 0]
+    usable = [centred[members] for members in features.members]
     guesses = [
         states
         for cue, stack in zip(aligner.neighbours, scan.stacks)

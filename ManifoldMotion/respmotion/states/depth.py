@@ -24,8 +24,9 @@ class SliceDepths:
     direction: np.ndarray  # in LPS, along which they were measured
 
 
-def slice_depths(scan: SliceScan) -> SliceDepths:
-    images = each(binned, scan.positions)
+def slice_depths(scan: SliceScan, images: Sequence[np.ndarray] | None = None) -> SliceDepths:
+    """`images` are the scan's binned ones, if those are at hand."""
+    images = images or each(binned, scan.positions)
     flows = each(
         lambda p: BreathingFlow(images[p][:, None], binned_plane(scan.positions[p])), range(len(images))
     )

@@ -1,16 +1,20 @@
 """From a slice-by-slice scan to the breathing state of each of its frames."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from respmotion.parallel import each
 from respmotion.states.alignment import Alignment, align
+from respmotion.states.brightness import evened, slice_gains
 from respmotion.states.depth import SliceDepths, slice_depths
+from respmotion.states.features import binned
 from respmotion.states.measuring import Measured, measure
 from respmotion.states.postures import Postures
-from respmotion.states.screening import screen
+from respmotion.states.screening import can_be_screened, screen_steadied
+from respmotion.states.shifts import find_postures, shift_between
+from respmotion.states.stillness import Stillness
 from respmotion.values import SliceScan
 
 
@@ -22,6 +26,8 @@ class SliceStates:
     first: SliceDepths  # of `steadied`, like all that follows
     measured: Sequence[Measured]
     alignment: Alignment
+    gains: np.ndarray  # (frame,): what each acquired slice was divided by
+    changed_at: int | None  # the frame from which the picture differs for good, by neither shift nor gain
 
     @property
     def sound(self) -> np.ndarray:
@@ -33,11 +39,44 @@ def find_states(
     scan: SliceScan, navigator: np.ndarray | None = None, inhale_frame: int | None = None
 ) -> SliceStates:
     """`navigator` is a breathing trace at each frame; it counts as far as the images bear it out."""
-    first = slice_depths(scan)
-    screen(scan, first)
-    measured = each(measure, scan.positions, "Measuring motion")
+    images = each(binned, scan.positions)
+    gains, postures, explained = _gains_and_postures(scan, images)
+    even = evened(scan, gains)
+    steadied = postures.steadied(even)
+    first = slice_depths(steadied, images if steadied is scan else None)
+    changed_at = screen_steadied(
+        steadied, first, np.where(explained[postures.of_frame], postures.of_frame, 0)
+    )
+    if changed_at is not None and _only_drifts(steadied, changed_at):
+        changed_at = None
+    measured = each(lambda p: measure(p, postures.of_frame[p.frames]), steadied.positions, "Measuring motion")
     # The trace's slope lets each dimension lead or lag it.
     timed = scan.timing.slice_times is not None
     trace = None if navigator is None else np.column_stack([navigator, np.gradient(navigator) * timed])
-    alignment = align(scan, measured, first, trace, inhale_frame)
-    return SliceStates(scan, scan, Postures.one(len(scan)), first, measured, alignment)
+    alignment = align(steadied, measured, first, trace, inhale_frame, postures.of_frame)
+    return SliceStates(even, steadied, postures, first, measured, alignment, gains, changed_at)
+
+
+def _gains_and_postures(
+    scan: SliceScan, images: Sequence[np.ndarray]
+) -> tuple[np.ndarray, Postures, np.ndarray]:
+    """Also which postures a shift explains. `images` are the scan's binned ones."""
+    if not can_be_screened(scan, images):
+        return np.ones(len(scan)), replace(Postures.one(len(scan)), unseen=np.eye(3)), np.ones(1, bool)
+    views = each(lambda pair: Stillness.of(*pair), zip(scan.positions, images))
+    gains = slice_gains(scan, views)
+    if (gains != 1).any():
+        views = _views_of(evened(scan, gains))
+    postures, explained = find_postures(scan, views)
+    if (steadied := postures.steadied(scan)) is not scan:
+        gains = slice_gains(steadied, _views_of(steadied))  # a shift blurs the first estimate
+    return gains, postures, explained
+
+
+def _only_drifts(scan: SliceScan, frame: int) -> bool:
+    """A patient who slides slowly makes no step, but the start and the end differ by a shift all the same."""
+    return shift_between(scan, _views_of(scan), (0, frame), (frame, len(scan)))[1]
+
+
+def _views_of(scan: SliceScan) -> list[Stillness]:
+    return each(lambda position: Stillness.of(position, binned(position)), scan.positions)

@@ -18,6 +18,7 @@ from respmotion.values.slice_motion import SliceMotion
 
 _REGISTERED = 12
 _AVERAGED = 24
+_FEWEST_AT_HOME = 7  # one more than there are modes
 _LOOKS = 3
 _STEPS = 2
 _AT_ONCE = 50
@@ -60,13 +61,18 @@ def principal_scores(rows: np.ndarray, usual: np.ndarray, count: int) -> np.ndar
     return (rows @ directions.T - directions @ mean).astype(float)
 
 
-def measure(position: SlicePosition) -> Measured:
+def measure(position: SlicePosition, postures: np.ndarray | None = None) -> Measured:
+    """`postures` is (sample,). Motion is learned in the commonest, so that a shift uses up no mode."""
     plane, images = position.plane, position.images
+    postures = np.zeros(len(images), int) if postures is None else postures
     parts = [slice(start, start + _AT_ONCE) for start in range(0, len(images), _AT_ONCE)]
     soft = np.concatenate([softened(images[part], plane)[0] for part in parts])
     rows = soft.reshape(len(soft), -1)
     lonely, strange = _unlike_the_others(rows)
-    places, usable = principal_scores(rows, ~strange, 4), np.flatnonzero(~strange)
+    home = postures == np.bincount(postures).argmax()
+    if np.count_nonzero(home & ~strange) < _FEWEST_AT_HOME:
+        home[:] = True
+    places, usable = principal_scores(rows, home & ~strange, 4), np.flatnonzero(home & ~strange)
     middle = abs(places[usable, 0] - np.percentile(places[usable, 0], [5, 95]).mean()).argmin()
     # One is left over, so that the model can be tried on a slice that it has not seen.
     chosen = usable[spread_out(places[usable], int(middle), min(_REGISTERED + 1, max(len(usable) - 1, 2)))]
@@ -79,13 +85,16 @@ def measure(position: SlicePosition) -> Measured:
     scores, misses = map(np.concatenate, zip(*(reader(soft[part], starts[part], _STEPS) for part in parts)))
     if strange.any():
         scores[strange], misses[strange] = reader(soft[strange], scores[strange], 4 * _STEPS)
+    if np.ptp(postures):
+        for own in np.unique(postures)[:, None] == postures:
+            misses[own] -= np.median(misses[own], axis=0)
     # A sigh is like no other slice either, but motion explains it.
     unexplained = np.einsum("nx,nx->n", misses, misses)
     moved = ((rows - rows[chosen[0]]) ** 2).sum(1)
     sound = ~lonely | (
         unexplained <= np.maximum(_OUTLYING * np.percentile(unexplained, 75), _LEFT_BY_A_SIGH * moved)
     )
-    kept = thinned(np.flatnonzero(sound), _AVERAGED)
+    kept = thinned(np.flatnonzero(sound & home), _AVERAGED)
     motion = averaged(motion, images[kept], scores[kept])
     looks = principal_scores(misses, sound, _LOOKS) / (np.sqrt(visibility.mean() * rows.shape[1]) or 1)
     features = _limited(np.hstack([scores, looks]), sound)

@@ -1,19 +1,60 @@
-"""What changes in a scan besides breathing: where the patient lies, and how bright the slices are."""
+"""Where the patient lies during a scan, and how to undo a shift within the planes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+
+from respmotion.values import Grid, SliceScan
 
 
 @dataclass(frozen=True)
 class Postures:
-    """The stretches of a scan between which the patient moved. Posture 0 is the one held longest."""
+    """The stretches of a scan between which the patient moved. Posture 0 is the one held longest.
 
-    of_frame: np.ndarray  # (frame,)
-    shifts: (
-        np.ndarray
-    )  # (posture, 3): how far the patient lies from posture 0, in LPS mm, as far as planes show it
+    of_frame: (frame,); a patient who moves back is in the same posture again
+    shifts: how far the patient lies from posture 0, (posture, 3) in LPS mm; zero along `unseen`
+    unseen: unit vectors in LPS, (direction, 3), along which a shift cannot be measured and may be missed.
+        That is the normal of a single slice, of slices too far apart, and of a position-by-position scan.
+    """
+
+    of_frame: np.ndarray
+    shifts: np.ndarray
+    unseen: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))
 
     @classmethod
     def one(cls, frames: int) -> "Postures":
         return cls(np.zeros(frames, int), np.zeros((1, 3)))
+
+    def __len__(self) -> int:
+        return len(self.shifts)
+
+    @property
+    def moves(self) -> np.ndarray:
+        """The first frame after each move."""
+        return np.flatnonzero(np.diff(self.of_frame)) + 1
+
+    def pixels(self, plane: Grid, posture: int) -> tuple[int, int]:
+        """How far that posture's anatomy lies from posture 0's in this plane, in whole (rows, columns)."""
+        _, rows, columns = np.linalg.solve(plane.steps.T, self.shifts[posture])
+        return round(rows), round(columns)
+
+    def steadied(self, scan: SliceScan) -> SliceScan:
+        """With each slice's `pixels` undone; the same scan if there are none."""
+        positions = []
+        for position in scan.positions:
+            images, own = position.images, self.of_frame[position.frames]
+            for posture in np.unique(own):
+                if any(pixels := self.pixels(position.plane, posture)):
+                    images = images.copy()
+                    images[own == posture] = shifted(images[own == posture], pixels, undo=True)
+            positions.append(position if images is position.images else replace(position, images=images))
+        same = all(new is old for new, old in zip(positions, scan.positions))
+        return scan if same else replace(scan, positions=tuple(positions))
+
+
+def shifted(images: np.ndarray, pixels: tuple[int, int], undo: bool = False) -> np.ndarray:
+    """`images` (..., row, column) with their anatomy moved by `pixels`, or back. The edge is continued."""
+    for axis, count in zip((-2, -1), pixels):
+        sources = np.arange(images.shape[axis]) + (count if undo else -count)
+        images = images.take(sources, axis, mode="clip")
+    return images

@@ -1,6 +1,7 @@
 """Scans that would give a plausible picture of something that never was."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -12,6 +13,7 @@ from respmotion.parallel import each
 from respmotion.states.depth import SliceDepths
 from respmotion.states.features import binned_plane
 from respmotion.states.measuring import thinned
+from respmotion.states.stillness import stir
 from respmotion.values import Grid, SliceScan, separable
 
 _LEAST_ANATOMY = 0.3  # of the variance, in the mean image
@@ -23,40 +25,98 @@ _SHIFT_MM, _BETTER_SHIFTED = 4.0, 0.6
 
 
 def screen(scan: SliceScan, first: SliceDepths) -> int | None:
-    """Refuses what cannot be sorted. Gives the frame from which the picture has changed a little for good, if any."""
-    images = first.images
-    if scan.counts.min() < 6 or min(min(own.shape[1:]) for own in images) < 4:
+    """For methods that have no model of a shift or of gain: it refuses those too.
+
+    Gives the frame from which the picture has changed a little for good, if any.
+    """
+    if not can_be_screened(scan, first.images):
         return None
-    samples = [thinned(np.arange(len(own)), 40) for own in images]
-    planes = [binned_plane(position) for position in scan.positions]
-    soft = each(
-        lambda p: separable.blurred(images[p][samples[p], None], planes[p], 2)[:, 0], range(len(images))
+    looks = _Looks.of(scan, first.images)
+    _require_breathing(looks, first)
+    if scan.in_turn:
+        _require_in_line(scan, looks)
+        _require_no_breath_hold(looks)
+        return None
+    if not (change := _lasting_change(looks)):
+        return None
+    frame, splits = change
+    means = [(own[:n].mean(0), own[n:].mean(0)) for own, n in zip(looks.images, splits)]
+    shift = np.median([_shift_between(*pair, plane) for pair, plane in zip(means, looks.planes)])
+    gain = np.median(
+        [abs(np.log((abs(before).mean() + 1e-20) / (abs(after).mean() + 1e-20))) for before, after in means]
     )
-    if max(own.mean(0).var() / (own.var() or 1) for own in soft) < _LEAST_ANATOMY:
+    if shift or gain > _MOST_GAIN:
+        cause = f"the patient moved by {shift:.0f} mm" if shift else "the contrast changes"
+        raise InputError(
+            f"{cause} around frame {frame}; use only the slices before or after it, with --keep-frames"
+        )
+    return None if _is_a_pause(looks, splits) else frame
+
+
+def screen_steadied(scan: SliceScan, first: SliceDepths, posture_of: np.ndarray) -> int | None:
+    """Refuses only what no model can help. Gives the frame from which the picture has changed for good, if any.
+
+    posture_of: (frame,); a difference between these is accounted for, and is no such change
+    """
+    if not can_be_screened(scan, first.images):
+        return None
+    looks = _Looks.of(scan, first.images)
+    _require_breathing(looks, first)
+    if scan.in_turn:
+        _require_no_breath_hold(looks)
+        return None
+    for images, frames in zip(looks.images, looks.frames) if posture_of.any() else ():
+        mean = images.mean(0)
+        for own in np.unique(posture_of[frames])[:, None] == posture_of[frames]:
+            images[own] += mean - images[own].mean(0)
+    change = _lasting_change(looks)
+    return change[0] if change and not _is_a_pause(looks, change[1]) else None
+
+
+def can_be_screened(scan: SliceScan, binned: Sequence[np.ndarray]) -> bool:
+    return scan.counts.min() >= 6 and min(min(own.shape[1:]) for own in binned) >= 4
+
+
+@dataclass(frozen=True)
+class _Looks:
+    """Some of each position's slices, spread over the scan and softened."""
+
+    images: Sequence[np.ndarray]
+    frames: Sequence[np.ndarray]
+    planes: Sequence[Grid]
+
+    @classmethod
+    def of(cls, scan: SliceScan, binned: Sequence[np.ndarray]) -> "_Looks":
+        samples = [thinned(np.arange(len(own)), 40) for own in binned]
+        planes = [binned_plane(position) for position in scan.positions]
+        images = each(
+            lambda p: separable.blurred(binned[p][samples[p], None], planes[p], 2)[:, 0], range(len(binned))
+        )
+        return cls(images, [position.frames[own] for position, own in zip(scan.positions, samples)], planes)
+
+
+def _require_breathing(looks: _Looks, first: SliceDepths) -> None:
+    if max(own.mean(0).var() / (own.var() or 1) for own in looks.images) < _LEAST_ANATOMY:
         raise InputError("the slices show no anatomy, only noise")
     usual = float(
         np.array([np.ptp(np.percentile(own, [10, 90])) / 2.5 for own in first.depths]) @ first.evidence
     )
     if usual < _LEAST_BREATHING_MM:
         raise InputError(f"the scan shows no breathing: organs move by {usual:.1f} mm, as in a breath-hold")
-    if np.count_nonzero(np.diff(scan.position_of)) < len(scan) / 4 and len(images) > 1:
-        _screen_in_turn(scan, soft, planes)
-        return None
-    shares, splits = zip(*each(_largest_change, soft))
+
+
+def _lasting_change(looks: _Looks) -> tuple[int, Sequence[int]] | None:
+    """Its frame, and the first of each position's images after it."""
+    shares, splits = zip(*each(_largest_change, looks.images))
     if np.median(shares) <= _MOST_CHANGED:
         return None
-    frame = int(np.median([p.frames[own[n]] for p, own, n in zip(scan.positions, samples, splits)]))
-    means = [(own[:n].mean(0), own[n:].mean(0)) for own, n in zip(soft, splits)]
-    shift = np.median([_shift_between(*pair, plane) for pair, plane in zip(means, planes)])
-    gain = np.median(
-        [abs(np.log((abs(before).mean() + 1e-20) / (abs(after).mean() + 1e-20))) for before, after in means]
-    )
-    if shift or gain > _MOST_GAIN:
-        cause = f"the patient moved by {shift:.0f} mm" if shift else "the contrast changes"
-        raise InputError(f"{cause} around frame {frame}; use only the slices before or after it")
-    # A breath that is held deeper than any other is unlike them all, yet nobody has moved.
-    stirs = np.median([list(map(_stir, _either_side(own, n))) for own, n in zip(soft, splits)], axis=0)
-    return None if stirs.min() < _PAUSED * stirs.max() else frame
+    return int(np.median([frames[n] for frames, n in zip(looks.frames, splits)])), splits
+
+
+def _is_a_pause(looks: _Looks, splits: Sequence[int]) -> bool:
+    """A breath that is held deeper than any other is unlike them all, yet nobody has moved."""
+    stirs = np.median([list(map(stir, _either_side(*own))) for own in zip(looks.images, splits)], axis=0)
+    return bool(stirs.min() < _PAUSED * stirs.max())
 
 
 def _either_side(images: np.ndarray, split: int) -> tuple[np.ndarray, np.ndarray]:
@@ -65,19 +125,16 @@ def _either_side(images: np.ndarray, split: int) -> tuple[np.ndarray, np.ndarray
     return images[: split - margin], images[split + margin :]
 
 
-def _stir(images: np.ndarray) -> float:
-    """How much the picture varies beyond noise, which is all that a still one has."""
-    return float(np.ptp(np.percentile(images.std(0), [50, 99])))
-
-
-def _screen_in_turn(scan: SliceScan, images: Sequence[np.ndarray], planes: Sequence[Grid]) -> None:
-    """A scan that finishes each position before the next."""
+def _require_in_line(scan: SliceScan, looks: _Looks) -> None:
     for p, q in (pair for stack in scan.stacks for pair in pairwise(stack.members)):
-        if shift := _shift_between(images[p].mean(0), images[q].mean(0), planes[p]):
+        if shift := _shift_between(looks.images[p].mean(0), looks.images[q].mean(0), looks.planes[p]):
             raise InputError(
                 f"positions {p} and {q} lie {shift:.0f} mm out of line: the patient moved between them"
             )
-    spread = np.array(list(map(_stir, images)))
+
+
+def _require_no_breath_hold(looks: _Looks) -> None:
+    spread = np.array(list(map(stir, looks.images)))
     moving = np.flatnonzero(spread >= np.median(spread) / 2)
     for p in range(moving[0], moving[-1]):
         if spread[p] < _FROZEN * np.median(spread):
@@ -105,7 +162,7 @@ def _in_every_state(images: np.ndarray, split: int) -> np.ndarray:
 
     A pause differs from the breathing around it too, but some of that breathing looks just the same.
     """
-    still, lively = sorted(_either_side(images, split), key=_stir)
+    still, lively = sorted(_either_side(images, split), key=stir)
     closest = squared_distances(still.reshape(len(still), -1), lively.reshape(len(lively), -1)).argmin(1)
     return abs(np.median(still - lively[closest], axis=0)) > abs(still.mean(0) - lively.mean(0)) / 2
 

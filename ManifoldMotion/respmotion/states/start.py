@@ -70,10 +70,13 @@ def next_dimension(features: Features, states: np.ndarray, time: TimeCue) -> np.
     """Maps (position, 1, feature) to what is most predictable in time of all that the states do not explain."""
     products = (states[:, :, None] * states[:, None]).reshape(len(states), -1)
     known = np.column_stack([states, products, np.gradient(states[:, 0])])
-    values = np.zeros_like(features.values[:, :-1])
+    values = np.zeros_like(features.values[:, : features.measured])
     for members in features.members:
-        values[members] = _without(features.values[members, :-1], known[members])
-    rest = Features(values, features.dataset_of, features.sound)
+        offsets = features.values[members, features.measured : -1]
+        values[members] = _without(
+            features.values[members, : features.measured], np.hstack([known[members], offsets])
+        )
+    rest = Features(values, features.dataset_of, features.sound, features.group_of)
     cue = TimeCue(rest, time.times)
     cue.listen(states[:, :1])  # at first, with the rhythm of breathing itself
     spread = linalg.block_diag(*(rest.covariances * rest.counts[:, None, None]))

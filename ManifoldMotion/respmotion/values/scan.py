@@ -94,6 +94,11 @@ class SliceScan:
         """For each frame, its number within its position."""
         return self.in_frame_order([np.arange(n) for n in self.counts])
 
+    @cached_property
+    def in_turn(self) -> bool:
+        """Whether each position is finished before the next, and not visited once a sweep."""
+        return len(self.positions) > 1 and bool(np.count_nonzero(np.diff(self.position_of)) < len(self) / 4)
+
     def in_frame_order(self, by_position: list[np.ndarray]) -> np.ndarray:
         order = np.argsort(np.concatenate([position.frames for position in self.positions]))
         return frozen(np.concatenate(by_position)[order])

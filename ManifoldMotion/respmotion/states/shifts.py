@@ -1,0 +1,254 @@
+"""Finding when the patient moved, and how far."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise, product
+
+import numpy as np
+
+from respmotion.states.postures import Postures
+from respmotion.states.stillness import Stillness, stir
+from respmotion.states.translation import Picture, misfit, translation
+from respmotion.values import SliceScan
+
+_LEAST_MM = 1.0  # half of the smallest shift that must not be missed
+_SHORTEST = 6  # frames; fewer are a jolt, and are left to count as corrupt slices
+_WINDOW_FRAMES, _WINDOW_SWEEPS = 40, 2  # either side of a move, whichever is longer
+_CLEARLY = 4.0  # times the scatter of one slice's reading, over the root of their number
+_INDEPENDENT = 16  # at most: what breathing adds to the readings does not average out
+_MOST_MOVES = 30
+_SAME_ANATOMY = 0.6  # correlation of neighbours' mean images
+_EXPLAINED = 0.3  # of the squared difference, by a shift
+_PAUSED = 0.35  # of the usual breathing
+_LEAST_BETWEEN_MM = 1.5  # between positions, where anatomy changes too
+_EXPLAINED_BETWEEN = 0.2
+
+
+def find_postures(scan: SliceScan, views: Sequence[Stillness]) -> tuple[Postures, np.ndarray]:
+    """Also says which postures are a shift and little else, (posture,); the others changed the picture too."""
+    through = _through(scan, views)
+    moves = _moves(scan, views, through)
+    if scan.in_turn:
+        moves, shifts = _in_turn(scan, views, moves)
+        explained = np.ones(len(shifts), bool)
+    else:
+        moves = _without_pauses(scan, views, moves)
+        shifts, explained = _in_sweeps(scan, views, moves)
+    lengths = np.diff([0, *moves, len(scan)])
+    posture_of, leaders = _grouped(shifts, lengths)
+    shown = np.vstack([stack.grid.directions[1 - deep :] for stack, deep in zip(scan.stacks, through)])
+    strengths, directions = np.linalg.eigh(shown.T @ shown)
+    unseen = directions.T[strengths < 0.1]
+    shifts = (shifts[leaders] - shifts[leaders[0]]) @ (np.eye(3) - unseen.T @ unseen)
+    return Postures(np.repeat(posture_of, lengths), shifts, unseen), explained[leaders]
+
+
+def _through(scan: SliceScan, views: Sequence[Stillness]) -> list[bool]:
+    """For each stack, whether neighbours show the same anatomy at the same time, and so a slope across planes."""
+    return [not scan.in_turn and continuous for continuous in _continuous(scan, views)]
+
+
+def _continuous(scan: SliceScan, views: Sequence[Stillness]) -> list[bool]:
+    likeness = [[_likeness(views[p], views[q]) for p, q in pairwise(stack.members)] for stack in scan.stacks]
+    return [len(own) > 1 and bool(np.median(own) >= _SAME_ANATOMY) for own in likeness]
+
+
+def _likeness(first: Stillness, second: Stillness) -> float:
+    a, b = (view.images.mean(0).ravel() - view.images.mean() for view in (first, second))
+    return float(a @ b / (np.linalg.norm(a) * np.linalg.norm(b) or 1))
+
+
+def _readings(scan: SliceScan, views: Sequence[Stillness], through: Sequence[bool]) -> np.ndarray:
+    """Each slice's shift d from its position's mean image M, (frame, 3) in LPS mm, by least squares on
+
+        I - M = -d . grad M + gain M + breathing
+
+    with each pixel in its own deviations. A large shift reads too small, which is enough to tell its moment.
+    """
+    means = {p: view.images.mean(0) for p, view in enumerate(views) if len(view.images)}
+    found = np.zeros((len(scan), 3))
+    for stack, deep in zip(scan.stacks, through):
+        members = [p for p in stack.members if p in means]
+        for n, p in enumerate(members):
+            grid = views[p].grid
+            slopes, directions = [*np.gradient(means[p], *grid.spacing[1:])], [*grid.directions[1:]]
+            if deep and len(members) > 1:
+                before, after = members[max(n - 1, 0)], members[min(n + 1, len(members) - 1)]
+                gap = (views[after].grid.origin - views[before].grid.origin) @ grid.normal
+                slopes.append((means[after] - means[before]) / gap)
+                directions.append(grid.normal)
+            design = views[p].apart_from_breathing(np.array([*slopes, means[p]], np.float32))
+            normal = (design @ design.T).astype(float)
+            # A direction that the picture hardly shows would be read from noise.
+            normal += (1e-3 * np.trace(normal[:-1, :-1]) + 1e-12) * np.eye(len(normal))
+            probes = np.linalg.solve(normal, design)[:-1] / views[p].deviation.ravel()
+            read = views[p].images.reshape(-1, means[p].size) @ probes.T.astype(np.float32)
+            found[views[p].frames] = (read.mean(0) - read) @ np.array(directions)
+    return found
+
+
+def _moves(scan: SliceScan, views: Sequence[Stillness], through: Sequence[bool]) -> list[int]:
+    """By binary segmentation: the largest step first, and then each side afresh, until none is left."""
+    moves: list[int] = []
+    pending = [(0, len(scan))]
+    while pending and len(moves) < _MOST_MOVES:
+        start, stop = pending.pop(0)
+        if stop - start < 2 * _SHORTEST:
+            continue
+        within = [view.during(start, stop) for view in views]
+        if (move := _largest_step(scan, _readings(scan, within, through), start, stop)) is not None:
+            moves.append(move)
+            pending += [(start, move), (move, stop)]
+    return sorted(moves)
+
+
+def _largest_step(scan: SliceScan, readings: np.ndarray, start: int, stop: int) -> int | None:
+    """The frame at which `readings` step for good, if they do so clearly. A steady drift is no step."""
+    frames = [p.frames[(p.frames >= start) & (p.frames < stop)] for p in scan.positions]
+    changes = np.concatenate([np.diff(readings[own], axis=0) for own in frames])
+    if not len(changes):
+        return None
+    drift = np.median(changes, axis=0) * (stop - start >= _WINDOW_SWEEPS**2 * len(frames))
+    scatter = np.median(np.linalg.norm(changes - drift, axis=1))
+    readings = readings - np.outer(scan.sample_of, drift)
+    sweep = 1 if scan.in_turn else len(frames)
+    window = sweep * max(math.ceil(_WINDOW_FRAMES / sweep), _WINDOW_SWEEPS)
+    moments = np.arange(start + _SHORTEST, stop - _SHORTEST + 1)
+    spans = np.array([(moments - window).clip(start), moments, (moments + window).clip(None, stop)])
+    steps, counts = _steps(frames, readings, spans)
+    clear = (steps >= _LEAST_MM) & (steps * np.sqrt(counts.clip(0, _INDEPENDENT)) >= _CLEARLY * scatter)
+    if not clear.any():
+        return None
+    move = _to_the_frame(scan, readings, *spans[:, (clear * steps**2 * counts).argmax()])
+    return int(np.clip(move, moments[0], moments[-1]))
+
+
+def _steps(frames: Sequence[np.ndarray], readings: np.ndarray, spans: np.ndarray) -> tuple[np.ndarray, ...]:
+    """For each span (start, middle, stop), how far the readings step at its middle, and how many samples say so.
+
+    A position with m samples before and n after counts as m n / (m + n), as in a two-sample test.
+    """
+    total, counts = np.zeros((spans.shape[1], 3)), np.zeros(spans.shape[1])
+    for own in frames:
+        sums = np.vstack([np.zeros(3), readings[own].cumsum(0)])
+        start, middle, stop = np.searchsorted(own, spans)
+        before, after = (middle - start)[:, None], (stop - middle)[:, None]
+        both = (before + after).clip(1)
+        total += (before * (sums[stop] - sums[middle]) - after * (sums[middle] - sums[start])) / both
+        counts += (before * after / both)[:, 0]
+    return np.linalg.norm(total, axis=1) / counts.clip(1e-9), counts
+
+
+def _to_the_frame(scan: SliceScan, readings: np.ndarray, start: int, move: int, stop: int) -> int:
+    """The split at which the slices before are most like their position's level before, and likewise after."""
+    for _ in range(2):
+        later = np.zeros(stop - start)  # how much nearer each slice is to the level after
+        for position in scan.positions:
+            own = position.frames[(position.frames >= start) & (position.frames < stop)]
+            sides = own[own < move], own[own >= move]
+            if all(map(len, sides)):
+                before, after = (readings[own] - np.median(readings[side], axis=0) for side in sides)
+                later[own - start] = np.linalg.norm(before, axis=1) - np.linalg.norm(after, axis=1)
+        move = start + 1 + int(later.cumsum().argmin())
+    return move
+
+
+def _without_pauses(scan: SliceScan, views: Sequence[Stillness], moves: Sequence[int]) -> list[int]:
+    """A breath that is held deeper than any other reads as a shift. The pause joins the stretch before it."""
+    if not moves:
+        return []
+    stretches = list(pairwise([0, *moves, len(scan)]))
+    stirs = np.full((len(stretches), len(views)), np.nan)
+    for (n, stretch), (p, view) in product(enumerate(stretches), enumerate(views)):
+        if len(images := view.images[slice(*np.searchsorted(view.frames, stretch))]) >= 3:
+            stirs[n, p] = stir(images)
+    shares = stirs / (np.nan_to_num(stirs).max(0) + 1e-20)
+    paused = [np.isfinite(own).any() and np.nanmedian(own) < _PAUSED for own in shares]
+    joined = {start or stop for (start, stop), pause in zip(stretches, paused) if pause}
+    return [move for move in moves if move not in joined]
+
+
+def _pictures(scan: SliceScan, views: Sequence[Stillness], start: int, stop: int) -> list[Picture | None]:
+    """Of each stack, from those frames."""
+    return [Picture.of([views[p].during(start, stop) for p in stack.members]) for stack in scan.stacks]
+
+
+def shift_between(
+    scan: SliceScan, views: Sequence[Stillness], first: tuple[int, int], second: tuple[int, int]
+) -> tuple[np.ndarray, bool]:
+    """From one stretch of frames to another, in LPS mm, and whether that explains how they differ."""
+    pictures = zip(_pictures(scan, views, *first), _pictures(scan, views, *second), _through(scan, views))
+    if not (shared := [((before, after), deep) for before, after, deep in pictures if before and after]):
+        return np.zeros(3), False
+    pairs, through = zip(*shared)
+    shift = translation(pairs, through)
+    return shift, misfit(pairs, through, shift) < (1 - _EXPLAINED) * misfit(pairs, through, np.zeros(3))
+
+
+def _in_sweeps(
+    scan: SliceScan, views: Sequence[Stillness], moves: Sequence[int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each stretch's shift from the longest one, (stretch, 3), and whether that explains how they differ."""
+    stretches = list(pairwise([0, *moves, len(scan)]))
+    longest = max(stretches, key=lambda stretch: stretch[1] - stretch[0])
+    shifts, explained = np.zeros((len(stretches), 3)), np.ones(len(stretches), bool)
+    for n, stretch in enumerate(stretches):
+        if stretch != longest:
+            shifts[n], explained[n] = shift_between(scan, views, longest, stretch)
+    return shifts, explained
+
+
+def _in_turn(
+    scan: SliceScan, views: Sequence[Stillness], within: Sequence[int]
+) -> tuple[list[int], np.ndarray]:
+    """The moves of a position-by-position scan, given those `within` a position, and each stretch's shift."""
+    turns = (np.flatnonzero(np.diff(scan.position_of)) + 1).tolist()
+    continuous = _continuous(scan, views)
+    cuts, pairs = sorted({*within, *turns}), {}
+    for start, cut, stop in zip([0, *cuts], cuts, [*cuts[1:], len(scan)]):
+        p, q = scan.position_of[cut - 1 : cut + 1]
+        first, second = Picture.of([views[p].during(start, cut)]), Picture.of([views[q].during(cut, stop)])
+        alike = scan.positions[p].stack == scan.positions[q].stack and continuous[scan.positions[p].stack]
+        if first and second and (p == q or alike):
+            pairs[cut] = [(first, second)]
+    steps = {cut: translation(pair, [False]) for cut, pair in pairs.items()}
+    turns = [turn for turn in turns if turn in steps]
+    apparent = np.array([steps.pop(turn) for turn in turns])
+    for turn, step, jump in zip(turns, apparent, _jumps(apparent)):
+        if jump.any():
+            with_jump, without = (misfit(pairs[turn], [False], shift) for shift in (step, step - jump))
+            if with_jump < (1 - _EXPLAINED_BETWEEN) * without:
+                steps[turn] = jump
+    moves = sorted(steps)
+    return moves, np.cumsum([np.zeros(3), *(steps[move] for move in moves)], axis=0)
+
+
+def _jumps(steps: np.ndarray) -> np.ndarray:
+    """Of the apparent shifts from each position to the next, (pair, 3), what the patient added; mostly zero.
+
+    Anatomy that runs obliquely looks like a shift too, but like much the same one in the pairs on either side.
+    """
+    jumps = np.zeros_like(steps)
+    for _ in range(len(steps) - 2):
+        rest = steps - jumps
+        beside = np.pad(rest, ((1, 1), (0, 0)), "reflect")
+        to_last, to_next = rest - beside[:-2], rest - beside[2:]
+        sizes = np.sqrt((to_last * to_next).sum(1).clip(0))
+        # An end has one neighbour only, and it may be that one which jumped.
+        for end, further in ((0, 2), (-1, -3)):
+            sizes[end] = min(sizes[end], np.linalg.norm(rest[end] - rest[further])) / 2
+        if sizes[largest := sizes.argmax()] < _LEAST_BETWEEN_MM:
+            break
+        jumps[largest] += (to_last + to_next)[largest] / 2
+    return jumps
+
+
+def _grouped(shifts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each stretch's posture, numbered by how long they are held, and each posture's longest stretch."""
+    leader_of = np.full(len(shifts), -1)
+    for n in np.argsort(-lengths, kind="stable"):
+        if leader_of[n] < 0:
+            leader_of[(leader_of < 0) & (np.linalg.norm(shifts - shifts[n], axis=1) < _LEAST_MM)] = n
+    leaders, group_of = np.unique(leader_of, return_inverse=True)
+    order = np.argsort(-np.bincount(group_of, lengths), kind="stable")
+    return order.argsort()[group_of], leaders[order]
