@@ -3,11 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from respmotion.breathhold.fusion import fuse
 from respmotion.breathhold.measures import similarity_map
 from respmotion.breathhold.method import hold_breath
 from respmotion.breathhold.surrogate import fit_trace, smoothed
 from respmotion.errors import InputError
+from respmotion.motion.series.fusion import fuse
 from respmotion.registration.warping import resampled
 from respmotion.settings.breathhold import FusionSettings
 from respmotion.settings.simulate import SimulateSettings

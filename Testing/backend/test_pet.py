@@ -33,6 +33,8 @@ def assert_restored(folder, traced, states, shares):
     wanted, found = lesion_near(true, traced.anatomy.lesion), report["lesion"]
     assert found["corrected"]["peak"] >= 0.95 * wanted.peak > found["uncorrected"]["peak"] / 0.8
     assert np.linalg.norm(found["corrected"]["centre"] - wanted.centre) < 1
+    lesion = traced.trajectory(traced.anatomy.lesion, states)[report["reference_frame"]]
+    assert np.linalg.norm(found["corrected"]["centre"] - lesion) < found["corrected"]["bound_mm"] < 3
     assert corrected.voxels.sum() == pytest.approx(true.voxels.sum(), rel=0.01)
 
 

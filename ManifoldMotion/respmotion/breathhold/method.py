@@ -1,25 +1,27 @@
 """From a series to one volume: the steps of the paper's section 3.2, in order."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from respmotion.breathhold.fusion import fuse
 from respmotion.breathhold.gates import FrameQuality, Inspector, failed_gates
-from respmotion.breathhold.motion import Alignment, Fields, breathing_signal, from_mid_position
-from respmotion.breathhold.organs import carried, frame_drawn_on, moving_organs
 from respmotion.breathhold.shrinkage import shrunk_to_reference
 from respmotion.breathhold.surrogate import TraceFit, fit_trace, smoothed
-from respmotion.breathhold.survey import Survey, time_weights
 from respmotion.errors import InputError
+from respmotion.motion.series.fit import fit_series, from_mid_position
+from respmotion.motion.series.fusion import fuse
+from respmotion.motion.series.survey import Survey, time_weights
 from respmotion.registration.batches import in_batches
-from respmotion.registration.masks import mask_on, signed_distance
-from respmotion.registration.pyramid import Images, voxel_size
-from respmotion.registration.warping import warp
+from respmotion.registration.flow import from_exhale_to_inhale
+from respmotion.registration.masks import mask_on
+from respmotion.registration.pyramid import Images
+from respmotion.registration.warping import resampled, warp
 from respmotion.settings.breathhold import FusionSettings
 from respmotion.states.exhale import Polarity
-from respmotion.values import Trace, Volume, VolumeSeries
+from respmotion.values import DisplacementField, Trace, Volume, VolumeSeries
+from respmotion.values.motion import MotionModel
 
 _KEPT_BYTES = 1e9  # of frames; the rest are read again for each pass
 
@@ -31,7 +33,7 @@ class BreathHold:
     reference: Volume  # the one frame, in the state that is held
     reference_frame: int
     distance: Volume  # to the organs' surface in mm, negative inside
-    fields: Fields  # from the held state to each frame
+    motion: MotionModel  # forward, from the held state to each frame; its reference is `volume`
     signal: np.ndarray
     weights: np.ndarray  # sum to one; zero for a frame that was left out
     qualities: list[FrameQuality | None]  # None for the reference
@@ -39,6 +41,11 @@ class BreathHold:
     trace: TraceFit | None
     mask_frame: int | None  # that a single mask was taken to belong to
     polarity: Polarity
+
+    @cached_property
+    def fields(self) -> list[DisplacementField]:
+        """From the held state to each frame."""
+        return [self.motion.field(frame) for frame in range(len(self.motion))]
 
 
 def hold_breath(
@@ -61,33 +68,15 @@ def hold_breath(
     if trace:
         # A trace that misses the scan is refused before the work.
         fit_trace(trace, survey.signal, series.times, start, survey.ordinary)
-    number = survey.reference(settings.reference, survey.signal, shares)
-    reference, drawn = series[number], None
-    if np.ptp(reference.voxels) == 0:
-        raise InputError(f"the reference, frame {number}, is blank")
-    grid = reference.grid.coarsened(
-        max(voxel_size(reference.grid), 2.5) if len(reference.grid.axes) == 3 else 0.01
-    )
-    outlines = _outlines(series, masks) if masks and len(masks) > 1 else None
-    alignment = Alignment(series, number, survey.ordinary, outlines)
-    if masks and not outlines:
-        drawn = frame_drawn_on(masks[0], series) if settings.mask_frame is None else settings.mask_frame
-    rough = alignment.roughly(survey.signal)
-    if masks:
-        organs = carried(
-            masks[0 if drawn is not None else number], rough[number if drawn is None else drawn], grid
-        )
-        organs = Volume(organs.voxels >= 0.5, grid)
-    else:
-        organs = moving_organs(reference, [rough[n] for n in np.flatnonzero(survey.ordinary)], grid)
-    distance = signed_distance(organs, grid)
-    fields = alignment.finely(rough, organs, distance)
+    fitted = fit_series(series, settings.reference, survey, masks, settings.mask_frame)
+    motion, number, outlines = fitted.motion, fitted.reference_frame, fitted.outlines
+    reference, organs, distance = series[number], fitted.organs, fitted.distance
 
     inspector = Inspector(reference, distance, settings.band)
 
     def inspect(images: Images, frames: list[int]) -> list[FrameQuality]:
         return inspector(
-            images, [fields[n] for n in frames], [outlines[n] if outlines else None for n in frames]
+            images, [motion.field(n) for n in frames], [outlines[n] if outlines else None for n in frames]
         )
 
     qualities = [
@@ -99,21 +88,21 @@ def hold_breath(
         causes = ", ".join(sorted({name.lower() for failed in failures for name in failed}))
         raise InputError(f"no frame could be aligned with the reference, frame {number} (failed: {causes})")
 
-    signal = breathing_signal(fields, organs, kept, survey.signal)
+    signal = _breathing_signal(motion, organs, kept, survey.signal)
     if surrogate:
         trace = Trace(surrogate(series, signal, kept))
     fit = fit_trace(trace, signal, series.times, start, kept) if trace else None
     signal, held = (fit.signal if fit and fit.agrees else signal), None
     if settings.reference == "mid-position":
         shares = shares * kept / (shares @ kept)
-        fields, held = from_mid_position(fields, shares), shares @ signal
+        motion, held = from_mid_position(motion, shares), shares @ signal
         # Sharp interpolation overshoots at edges, which would put values below the CT number of air.
-        moved = warp(reference, fields[number], reference.grid)[0]
+        moved = warp(reference, motion.field(number), reference.grid)[0]
         reference = Volume(
             moved.clip(reference.voxels.min(), reference.voxels.max(), out=moved), reference.grid
         )
         organs, distance = (
-            Volume(warp(v, fields[number], grid, sharp=False)[0], grid) for v in (organs, distance)
+            Volume(warp(v, motion.field(number), v.grid, sharp=False)[0], v.grid) for v in (organs, distance)
         )
     mismatch = np.array([1 - quality.band_dice if quality else 0 for quality in qualities])
     exponents = (
@@ -123,7 +112,7 @@ def hold_breath(
     weights /= weights.sum()
     others = [(int(n), float(weights[n])) for n in np.flatnonzero(kept) if n != number]
     fused = fuse(
-        reference, weights[number], lambda n: warp(series[n], fields[n], reference.grid), others, organs
+        reference, weights[number], lambda n: warp(series[n], motion.field(n), reference.grid), others, organs
     )
     fused = shrunk_to_reference(fused, reference)
     return BreathHold(
@@ -132,23 +121,26 @@ def hold_breath(
         reference,
         number,
         distance,
-        fields,
+        replace(motion, reference=fused.volume),
         signal,
         weights,
         qualities,
         failures,
         fit,
-        drawn,
+        fitted.mask_frame,
         survey.polarity,
     )
 
 
-def _outlines(series: VolumeSeries, masks: VolumeSeries) -> VolumeSeries:
-    def outline(frame: int) -> Volume:
-        grid = series[frame].grid
-        return signed_distance(masks[frame], grid.coarsened(2.5 if len(grid.axes) == 3 else 0.01))
-
-    return VolumeSeries(len(series), outline).kept(_KEPT_BYTES / 2)
+def _breathing_signal(motion: MotionModel, organs: Volume, kept: np.ndarray, rough: np.ndarray) -> np.ndarray:
+    """How far the organs have moved along their main direction, with exhale at the same end as in `rough`."""
+    share = resampled(organs, motion.grid).voxels + np.float32(1e-6)
+    shifts = motion.weights @ np.tensordot(motion.modes, share, 3)
+    direction = np.linalg.svd(shifts[kept] - shifts[kept].mean(0), full_matrices=False)[2][0]
+    depths = shifts @ direction
+    if (depths - depths[kept].mean())[kept] @ rough[kept] < 0:
+        depths = -depths
+    return from_exhale_to_inhale(depths, kept)
 
 
 def _require_fit(series: VolumeSeries, masks: VolumeSeries | None, settings: FusionSettings) -> None:

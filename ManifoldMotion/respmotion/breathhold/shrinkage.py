@@ -7,7 +7,7 @@ error is larger than the noise that averaging removes, the reference frame, whic
 import numpy as np
 from scipy import ndimage
 
-from respmotion.breathhold.fusion import Fused
+from respmotion.motion.series.fusion import Fused
 from respmotion.values import Volume, separable
 
 # Gaussian windows, in voxels: for the noise, for the error of edges, and for errors that no edge explains.

@@ -91,9 +91,9 @@ def _write(held: BreathHold, times: np.ndarray | None, settings: BreathholdSetti
         each(
             lambda n: write_field(
                 folder / f"fields/{n:03}.nrrd",
-                held.fields[n] if settings.compact_fields else held.fields[n].on(grid),
+                held.motion.field(n) if settings.compact_fields else held.motion.field(n).on(grid),
             ),
-            range(len(held.fields)),
+            range(len(held.motion)),
             "Writing fields",
         )
 

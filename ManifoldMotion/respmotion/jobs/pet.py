@@ -9,6 +9,7 @@ from respmotion.io.series import read_series
 from respmotion.io.tables import write_table
 from respmotion.jobs.report import Report
 from respmotion.parallel import each
+from respmotion.pet.bound import centre_bound
 from respmotion.pet.lesion import AXES, OFFSETS_MM, lesion_near, most_gained, profiles
 from respmotion.pet.method import Corrected, correct_pet
 from respmotion.reconstruction.bins import sort_into_bins
@@ -20,6 +21,7 @@ _TO_RAS = np.array([-1, -1, 1])  # only to tell the user where Slicer shows a po
 _MOTION_LEFT = 0.35  # of what the gates showed
 _HARMLESS_MM = 1.0  # RMS: it widens a lesion of 8 mm by 4%
 _COVERED = 0.8
+_KEPT_BYTES = 1e9  # of gates, so that the lesion's bound need not read them again
 
 
 def run(source: Path, settings: PetSettings, report: Report) -> None:
@@ -43,7 +45,8 @@ def run(source: Path, settings: PetSettings, report: Report) -> None:
     if depths is not None and reference.startswith("end-"):  # a reconstruction already knows its exhale
         reference = str(depths.argmin() if reference == "end-exhale" else depths.argmax())
     with report.timed("correct"):
-        done = correct_pet(gates.frames, motion, known.get(origin), reference, in_counts)
+        frames = gates.frames.kept(_KEPT_BYTES)
+        done = correct_pet(frames, motion, known.get(origin), reference, in_counts)
     report.add(
         inputs=gates.summary(), reference_frame=done.reference, weights=done.weights.tolist(), unit=unit
     )
@@ -58,12 +61,12 @@ def run(source: Path, settings: PetSettings, report: Report) -> None:
         (report.folder / "fields").mkdir()
         grid = done.corrected.grid
         each(
-            lambda n: write_field(report.folder / f"fields/{n:03}.nrrd", done.fields[n].on(grid)),
+            lambda n: write_field(report.folder / f"fields/{n:03}.nrrd", done.motion.field(n).on(grid)),
             range(count),
         )
     _check(done, point is None or bool(motion[0].grid.holds(point)), report)
     _describe_lesion(
-        done, most_gained(done.corrected, done.uncorrected) if point is None else point, unit, report
+        frames, done, most_gained(done.corrected, done.uncorrected) if point is None else point, unit, report
     )
 
 
@@ -141,9 +144,13 @@ def _in_words(point: np.ndarray) -> str:
     return "({}, {}, {}) mm".format(*np.rint(point).astype(int))
 
 
-def _describe_lesion(done: Corrected, point: np.ndarray, unit: str, report: Report) -> None:
+def _describe_lesion(
+    gates: VolumeSeries, done: Corrected, point: np.ndarray, unit: str, report: Report
+) -> None:
     after = lesion_near(done.corrected, point)
     lesions = {"uncorrected": lesion_near(done.uncorrected, after.centre), "corrected": after}
+    # The uncorrected spot is a smear over the whole breath, and no estimate of a place.
+    bounds = {"uncorrected": None, "corrected": centre_bound(gates, done, after.centre)}
     lines = {name: profiles(getattr(done, name), after.centre) for name in lesions}
     along = {"axis": np.repeat(AXES, len(OFFSETS_MM)), "offset_mm": np.tile(OFFSETS_MM, 3)}
     write_table(report.folder / "profiles.csv", along | {name: line.ravel() for name, line in lines.items()})
@@ -152,6 +159,7 @@ def _describe_lesion(done: Corrected, point: np.ndarray, unit: str, report: Repo
             n: {
                 "centre": s.centre.tolist(),
                 "centre_ras": (s.centre * _TO_RAS).tolist(),
+                "bound_mm": bounds[n],
                 "peak": s.peak,
                 "widths_mm": s.widths,
             }
@@ -164,7 +172,8 @@ def _describe_lesion(done: Corrected, point: np.ndarray, unit: str, report: Repo
     report.say(
         f"At RAS {_in_words(after.centre * _TO_RAS)}, which is LPS {_in_words(after.centre)}, "
         f"the peak goes from {lesions['uncorrected'].peak:.4g} to {f'{after.peak:.4g} {unit}'.strip()}, "
-        f"and the head-foot width from {widths[0]} to {widths[1]}."
+        f"and the head-foot width from {widths[0]} to {widths[1]}. "
+        f"Its place is known to within {bounds['corrected']:.1f} mm."
     )
     if report.pictures:
         from respmotion.jobs.pictures.applications import draw_pet

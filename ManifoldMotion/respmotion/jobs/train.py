@@ -2,14 +2,14 @@ from pathlib import Path
 
 import numpy as np
 
-from respmotion.breathhold.motion import rough_fields
-from respmotion.breathhold.organs import carried, frame_drawn_on
 from respmotion.errors import InputError
 from respmotion.io.archives import write_archive
 from respmotion.io.series import read_masks, read_series
 from respmotion.jobs.masks import check_mask_frame
 from respmotion.jobs.report import Report
 from respmotion.learning import require_packages
+from respmotion.motion.series.fit import fit_series
+from respmotion.motion.series.organs import carried, frame_drawn_on
 from respmotion.registration.masks import dice, mask_on
 from respmotion.settings.train import TrainSettings
 from respmotion.states.measuring import thinned
@@ -61,10 +61,11 @@ def run(source: Path, settings: TrainSettings, report: Report) -> None:
 def _carried(series: VolumeSeries, mask: Volume, frame: int | None) -> VolumeSeries:
     if frame is not None and frame >= len(series):
         raise InputError(f"--mask-frame: the frames run from 0 to {len(series) - 1}")
-    fields = rough_fields(series, str(frame_drawn_on(mask, series) if frame is None else frame))[1]
+    drawn_on = frame_drawn_on(mask, series) if frame is None else frame
+    motion = fit_series(series, str(drawn_on), refine=False).motion
 
     def in_frame(n: int) -> Volume:
         grid = series[n].grid
-        return Volume(carried(mask, fields[n].inverse(), grid).voxels >= 0.5, grid)
+        return Volume(carried(mask, motion.field(n).inverse(), grid).voxels >= 0.5, grid)
 
     return VolumeSeries(len(series), in_frame)

@@ -1,16 +1,17 @@
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from respmotion.breathhold.motion import rough_fields
-from respmotion.breathhold.organs import moving_organs
 from respmotion.errors import InputError
+from respmotion.motion.series.fit import SeriesFit, fit_series
+from respmotion.motion.series.survey import Survey
 from respmotion.parallel import stream
 from respmotion.pet.weights import weigh_gates
-from respmotion.registration.masks import signed_distance
 from respmotion.registration.pyramid import Images
 from respmotion.registration.warping import resampled, warp
 from respmotion.values import DisplacementField, Grid, Volume, VolumeSeries, separable
+from respmotion.values.motion import MotionModel
 
 _FINEST_MM = 2.5  # PET resolves far less
 _LEAST_COVERED = 0.5
@@ -23,7 +24,7 @@ _ROUNDING = 1e-9  # as a variance, of images whose mean is one
 class Corrected:
     corrected: Volume
     uncorrected: Volume
-    fields: list[DisplacementField]  # from the reference to each gate
+    motion: MotionModel  # forward, from the reference to each gate
     reference: int
     weights: np.ndarray
     covered: float  # the share of the activity that the motion series shows
@@ -31,6 +32,11 @@ class Corrected:
     motion_mm: tuple[float, float]  # that the gates themselves show, before and after: RMS, head-foot
     left_out: np.ndarray  # gates that are empty, or nearly so
     by_duration: bool
+
+    @cached_property
+    def fields(self) -> list[DisplacementField]:
+        """From the reference to each gate."""
+        return [self.motion.field(gate) for gate in range(len(self.motion))]
 
 
 def correct_pet(
@@ -67,8 +73,11 @@ def correct_pet(
         raise InputError(
             f"PET and motion series do not cover the same space: {covered:.0%} of the activity lies in both"
         )
-    fields, number = _fields(motion, reference)
-    after, seen = map(np.array, zip(*(warp(volume, field, coarse) for volume, field in zip(smooth, fields))))
+    fitted = _fitted(motion, reference)
+    model = fitted.motion
+    after, seen = map(
+        np.array, zip(*(warp(volume, model.field(n), coarse) for n, volume in enumerate(smooth)))
+    )
     common = np.asarray(seen.all(0) if seen.all(0).any() else seen.any(0))
     levels = after[:, common].mean(1)
     weighed = weigh_gates(levels, np.array(roughness), durations, in_counts)
@@ -84,13 +93,13 @@ def correct_pet(
         raise InputError(
             "the motion makes the gates agree less; check that both series are in the same order"
         )
-    uncorrected = _mean(gates, [None] * len(gates), weights, levels, grid)
-    corrected = _mean(gates, fields, weights, levels, grid).clip(min(uncorrected.min(), 0))
+    uncorrected = _mean(gates, None, weights, levels, grid)
+    corrected = _mean(gates, model, weights, levels, grid).clip(min(uncorrected.min(), 0))
     return Corrected(
         Volume(corrected, grid),
         Volume(uncorrected, grid),
-        fields,
-        number,
+        model,
+        fitted.reference_frame,
         weights,
         covered,
         variance_after / (variance_before + _ROUNDING),
@@ -128,22 +137,20 @@ def _differences(
     return variance, float(np.sqrt(np.average(shifts**2, 0, weights)))
 
 
-def _fields(motion: VolumeSeries, reference: str) -> tuple[list[DisplacementField], int]:
+def _fitted(motion: VolumeSeries, reference: str) -> SeriesFit:
     def shrunk(frame: int) -> Volume:
         small = Images.of(motion[frame]).shrunk(_FINEST_MM)
         return Volume(small.voxels[0], small.grid)
 
     series = VolumeSeries(len(motion), shrunk).kept(1e9)
-    alignment, rough = rough_fields(series, reference)
-    if not alignment.ordinary.all():
-        raise InputError(f"frame {alignment.ordinary.argmin()} of the motion series is unlike all the others")
-    number = alignment.reference
-    organs = moving_organs(series[number], rough, series[number].grid)
-    return alignment.finely(rough, organs, signed_distance(organs, organs.grid)), number
+    survey = Survey.of(series)
+    if not survey.ordinary.all():
+        raise InputError(f"frame {survey.ordinary.argmin()} of the motion series is unlike all the others")
+    return fit_series(series, reference, survey)
 
 
 def _mean(
-    gates: VolumeSeries, fields: list, weights: np.ndarray, levels: np.ndarray, grid: Grid
+    gates: VolumeSeries, motion: MotionModel | None, weights: np.ndarray, levels: np.ndarray, grid: Grid
 ) -> np.ndarray:
     """The weighted mean of what each gate saw.
 
@@ -153,9 +160,9 @@ def _mean(
     levels = (levels / (weights @ levels)).astype(np.float32)
 
     def aligned(n: int) -> tuple[np.ndarray, np.ndarray]:
-        if fields[n] is None and gates[n].grid.matches(grid):
+        if motion is None and gates[n].grid.matches(grid):
             return gates[n].voxels.astype(np.float32), np.ones(grid.shape, bool)
-        return warp(gates[n], fields[n], grid)
+        return warp(gates[n], motion.field(n) if motion else None, grid)
 
     used = np.flatnonzero(weights).tolist()
     total, shares = np.zeros(grid.shape, np.float32), np.zeros(grid.shape, np.float32)

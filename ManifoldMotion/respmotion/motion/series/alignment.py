@@ -4,13 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from respmotion.breathhold.fusion import fuse
-from respmotion.breathhold.lowrank import FEWEST_FRAMES, shared_motion
-from respmotion.breathhold.survey import Survey, time_weights
+from respmotion.motion.series.fusion import fuse
+from respmotion.motion.series.modes import FEWEST_FRAMES, shared_motion
 from respmotion.parallel import each
 from respmotion.registration.batches import in_batches
 from respmotion.registration.engine import Registrar, without_folds
-from respmotion.registration.flow import from_exhale_to_inhale
 from respmotion.registration.pyramid import Images, level_spacings, voxel_size
 from respmotion.registration.warping import resampled, warp
 from respmotion.settings.register import EngineSettings
@@ -68,7 +66,7 @@ class Alignment:
         if others.sum() >= FEWEST_FRAMES:
             shared = shared_motion(rough, others)
             # What the model predicts for the reference is its noise, which every field has picked up.
-            starts = [DisplacementField(f.vectors - shared[self.reference].vectors, f.grid) for f in shared]
+            starts = [shared.field_of(weights - shared.weights[self.reference]) for weights in shared.weights]
         template = self._template(starts, others, organs, finest)
         settings = EngineSettings(resolution=min(finest, 16), smoothness=_FINE_SMOOTHNESS)
         registrar = Registrar(Images.of(template, resampled(distance, template.grid)), settings)
@@ -78,11 +76,11 @@ class Alignment:
             return registrar(images, own, coarsest=1.6 * max(finest, 4), effort=0.5, jumps=False)
 
         fields = in_batches(register, self.series, "Refining", self.distances)
-        modelled = shared_motion(fields, self.ordinary)[self.reference]
+        modelled = shared_motion(fields, self.ordinary).field(self.reference)
         own = registrar.where_evident(
             self.images(self.reference), modelled, fields[self.reference], _EVIDENCE
         )
-        fields = _seen_from(own, fields)
+        fields = seen_from(own, fields)
         fields[self.reference] = DisplacementField.zero(own.grid)
         return fields
 
@@ -97,31 +95,7 @@ class Alignment:
         return fuse(reference, 1, aligned, [(int(n), 1) for n in np.flatnonzero(frames)], organs, "").volume
 
 
-def rough_fields(series: VolumeSeries, reference: str) -> tuple[Alignment, Fields]:
-    survey = Survey.of(series)
-    alignment = Alignment(
-        series, survey.reference(reference, survey.signal, time_weights(series)), survey.ordinary, None
-    )
-    return alignment, alignment.roughly(survey.signal)
-
-
-def breathing_signal(fields: Fields, organs: Volume, kept: np.ndarray, rough: np.ndarray) -> np.ndarray:
-    """How far the organs have moved along their main direction, with exhale at the same end as in `rough`."""
-    share = resampled(organs, fields[0].grid).voxels + np.float32(1e-6)
-    shifts = np.array([np.tensordot(field.vectors, share, 3) for field in fields], float)
-    direction = np.linalg.svd(shifts[kept] - shifts[kept].mean(0))[2][0]
-    depths = shifts @ direction
-    if (depths - depths[kept].mean())[kept] @ rough[kept] < 0:
-        depths = -depths
-    return from_exhale_to_inhale(depths, kept)
-
-
-def from_mid_position(fields: Fields, shares: np.ndarray) -> Fields:
-    """The same mappings, from where each point is on average."""
-    mean = sum(np.float32(share) * field.vectors for share, field in zip(shares, fields))
-    return _seen_from(DisplacementField(np.asarray(mean), fields[0].grid), fields)
-
-
-def _seen_from(origin: DisplacementField, fields: Fields) -> Fields:
+def seen_from(origin: DisplacementField, fields: Fields) -> Fields:
+    """The same mappings, from where `origin` takes each point."""
     back = origin.inverse()
     return each(lambda field: without_folds([back.then(field)])[0], fields)
