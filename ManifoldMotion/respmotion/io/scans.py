@@ -43,6 +43,15 @@ def read_scan(path: Path | str, settings: ScanSettings | None = None) -> SliceSc
 
 
 def scan_from(source: Source, settings: ScanSettings) -> SliceScan:
+    scan = _whole_scan(source, settings)
+    kept = settings.kept_frames(len(scan))
+    if len(kept) == len(scan):
+        return scan
+    note = f"Kept frames {kept[0]} to {kept[-1]} of {len(scan)}; they now count from 0."
+    return replace(scan.between(kept.start, kept.stop), notes=(*scan.notes, note))
+
+
+def _whole_scan(source: Source, settings: ScanSettings) -> SliceScan:
     table = read_table(settings.timing) if settings.timing else None
     if isinstance(source, DicomFolder):
         chosen = source.choose(settings.series)

@@ -52,9 +52,32 @@ class ScanSettings(SeriesChoice):
         limits=(0.001, 60),
         advanced=True,
     )
+    keep_frames: str | None = setting(
+        None,
+        "Frames to keep",
+        "Use only the frames START:STOP of the scan, such as 200: or :900. They then count from 0.",
+        advanced=True,
+    )
+
+    def kept_frames(self, count: int) -> range:
+        """Of a scan of `count` frames. STOP is not kept, and a negative number counts from the end."""
+        start, stop = self._kept_ends()
+        if not (kept := range(count)[start:stop]):
+            raise InputError(
+                f"--keep-frames: '{self.keep_frames}' keeps none of the scan's frames, 0 to {count - 1}"
+            )
+        return kept
+
+    def _kept_ends(self) -> tuple[int | None, int | None]:
+        try:
+            start, stop = (int(end) if end.strip() else None for end in (self.keep_frames or ":").split(":"))
+        except ValueError:
+            raise InputError(f"--keep-frames: '{self.keep_frames}' is not START:STOP") from None
+        return start, stop
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._kept_ends()
         if self.slice_interval and not self.slice_order:
             raise InputError("--slice-interval needs --slice-order")
         if self.timing and self.slice_order:

@@ -18,8 +18,8 @@ class Timing:
 
     kind: str  # per-slice, per-sweep or none
     source: str  # the tag or table that gave the order
-    times: np.ndarray | None = None  # seconds after the first frame
-    start: float | None = None  # of the first frame, in seconds past midnight
+    times: np.ndarray | None = None  # seconds after the first frame that was acquired
+    start: float | None = None  # of that frame, in seconds past midnight
 
     def __post_init__(self) -> None:
         if (self.kind == "none") != (self.times is None):
@@ -109,13 +109,23 @@ class SliceScan:
 
     def first(self, count: int) -> "SliceScan":
         """As it stood after that many frames."""
-        kept = [(position, int(np.searchsorted(position.frames, count))) for position in self.positions]
-        positions = tuple(replace(p, images=p.images[:n], frames=p.frames[:n]) for p, n in kept if n)
+        return self.between(0, count)
+
+    def between(self, start: int, stop: int) -> "SliceScan":
+        """Those frames, counted from 0. Times keep their origin, which traces and gates refer to."""
+        kept = []
+        for position in self.positions:
+            own = slice(*np.searchsorted(position.frames, [start, stop]))
+            if own.start < own.stop:
+                kept.append(
+                    replace(position, images=position.images[own], frames=position.frames[own] - start)
+                )
+        left = sorted({position.stack for position in kept})
         times = self.timing.times
         return replace(
             self,
-            positions=positions,
-            timing=replace(self.timing, times=None if times is None else times[:count]),
+            positions=tuple(replace(position, stack=left.index(position.stack)) for position in kept),
+            timing=replace(self.timing, times=None if times is None else times[start:stop]),
         )
 
     def unsorted(self, frame: int) -> Volume:
