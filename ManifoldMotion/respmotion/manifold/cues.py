@@ -31,9 +31,9 @@ class TimeCue:
         features, sound = self.features, self.features.sound
         if self._noise.shape[1] != states.shape[1]:
             self._noise = np.full((len(features.members), states.shape[1]), 0.1)
-        self._rhythms = [
-            Rhythm.of(self.times, np.interp(self.times, self.times[sound], s[sound])) for s in states.T
-        ]
+        depth, *lesser = (np.interp(self.times, self.times[sound], s[sound]) for s in states.T)
+        main = Rhythm.of(self.times, depth)
+        self._rhythms = [main, *(Rhythm.of(self.times, values, main.breath_hz) for values in lesser)]
         self.expected, self.doubt = np.empty((2, *states.shape))
         predictors = each(
             lambda k: self._rhythms[k].predictors(self.times, self.noise(k), _AROUND), range(states.shape[1])

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_FASTEST_BREATH_HZ = 0.7  # above it lies the heartbeat
+_BREATHS_HZ = (0.08, 0.95)  # from a very slow adult's to an infant's
+_ADULT_HZ = 0.7  # above it lies an adult's heartbeat
+_HARMONICS = 2.4  # of a faster breath are kept: the second one, and its spread
 _SEGMENT_S = 25.0
 _LAG_STEPS = 16
 
@@ -13,10 +15,15 @@ _LAG_STEPS = 16
 class Rhythm:
     lags: np.ndarray
     covariances: np.ndarray
+    breath_hz: float  # the rate of breathing
 
     @classmethod
-    def of(cls, times: np.ndarray, values: np.ndarray) -> "Rhythm":
-        """By Welch's method, taking the samples as evenly spaced. Those at one time are averaged."""
+    def of(cls, times: np.ndarray, values: np.ndarray, breath_hz: float | None = None) -> "Rhythm":
+        """By Welch's method, taking the samples as evenly spaced. Those at one time are averaged.
+
+        What is too fast to be breathing is cut off. `breath_hz` sets that limit; by default it is the spectrum's
+        peak, which is right for the depth of breathing, but not for a lesser dimension that the heart may rule.
+        """
         moments, which, sharing = np.unique(times, return_inverse=True, return_counts=True)
         values, step = np.bincount(which, values) / sharing, float(np.median(np.diff(moments)))
         length = min(max(round(_SEGMENT_S / step), 32), len(values))
@@ -24,10 +31,12 @@ class Rhythm:
         segments = np.lib.stride_tricks.sliding_window_view(values, length)[:: max(length // 3, 1)]
         power = (abs(np.fft.rfft(segments * window, 2 * length)) ** 2).mean(0) / (length * window @ window)
         power[[0, -1]] /= 2
-        power[np.fft.rfftfreq(2 * length, step) > _FASTEST_BREATH_HZ] = 0
+        rates = np.fft.rfftfreq(2 * length, step)
+        breath_hz = _peak(rates, power) if breath_hz is None else breath_hz
+        power[rates > max(_ADULT_HZ, _HARMONICS * breath_hz)] = 0
         count = 2 * length * _LAG_STEPS
         covariances = np.fft.fft(power, count).real[: count // 2]
-        return cls(np.arange(count // 2) * step / _LAG_STEPS, covariances)
+        return cls(np.arange(count // 2) * step / _LAG_STEPS, covariances, breath_hz)
 
     def __call__(self, lags: np.ndarray) -> np.ndarray:
         """Cubic between the table's entries, since kinks would pass for noise."""
@@ -52,3 +61,10 @@ class Rhythm:
         towards = self(lags)
         weights = np.linalg.solve(among, towards[..., None])[..., 0]
         return others, weights, (self.covariances[0] - (weights * towards).sum(1)).clip(1e-6)
+
+
+def _peak(rates: np.ndarray, power: np.ndarray) -> float:
+    """The centre of the power around its highest point among the rates of breathing; zero if there is none."""
+    power = power * ((rates >= _BREATHS_HZ[0]) & (rates <= _BREATHS_HZ[1]))
+    near = abs(rates - rates[power.argmax()]) <= max(0.2 * rates[power.argmax()], 3.5 * rates[1])
+    return float(rates[near] @ power[near] / (power[near].sum() or 1))
