@@ -65,6 +65,6 @@ class Rhythm:
 
 def _peak(rates: np.ndarray, power: np.ndarray) -> float:
     """The centre of the power around its highest point among the rates of breathing; zero if there is none."""
-    power = power * ((rates >= _BREATHS_HZ[0]) & (rates <= _BREATHS_HZ[1]))
-    near = abs(rates - rates[power.argmax()]) <= max(0.2 * rates[power.argmax()], 3.5 * rates[1])
+    top = rates[(power * ((rates >= _BREATHS_HZ[0]) & (rates <= _BREATHS_HZ[1]))).argmax()]
+    near = (abs(rates - top) <= max(0.2 * top, 3.5 * rates[1])) & (rates >= _BREATHS_HZ[0])
     return float(rates[near] @ power[near] / (power[near].sum() or 1))

@@ -10,8 +10,10 @@ from respmotion.manifold.maps import Costs, Features
 from respmotion.progress import track
 from respmotion.states.depth import SliceDepths, scan_polarity
 from respmotion.states.exhale import Polarity
+from respmotion.states.locking import mended_offsets
 from respmotion.states.measuring import Measured
 from respmotion.states.neighbours import NeighbourCue
+from respmotion.states.pace import Pace, looks_in_step, pace_of
 from respmotion.states.signal import diaphragm_mixture
 from respmotion.states.start import first_states, next_dimension
 from respmotion.values import SliceScan
@@ -35,6 +37,7 @@ class Alignment:
     mm: float  # RMS motion for one unit
     signal: np.ndarray  # (frame,): the diaphragm's descent, on no particular scale
     polarity: Polarity
+    pace: Pace
 
 
 class _Aligner:
@@ -129,6 +132,10 @@ def align(
     else:
         maps = aligner.solved(_first_maps(scan, aligner, first, dimensions), _ROUNDS)
         maps = aligner.with_the_dimensions_shown(maps)
+    mixture, mended = _depth_mixture(scan, measured, features.loadings(maps), first), None
+    if looks_in_step(scan, features.states(maps) @ mixture):
+        mended = mended_offsets(scan, first, features, aligner.neighbours, maps, mixture, trace)
+    maps, offset_variance = mended or (maps, None)
     states = features.states(maps)
     variance = np.where(features.sound[:, None], np.full(states.shape, _UNTIMED_VARIANCE), 1)
     if time:
@@ -138,15 +145,22 @@ def align(
     states[untied, 1:], variance[untied, 1:] = 0, 1
     loadings = features.loadings(maps)
     basis, mm = _by_effect(loadings, measured)
-    # In axial slices the largest change is the diaphragm passing through them.
-    mixture = diaphragm_mixture(scan, measured, loadings, first.direction)
-    signal = states @ (basis[:, 0] if mixture is None else mixture)
+    signal = states @ _depth_mixture(scan, measured, loadings, first)
     polarity = scan_polarity(scan, first.images, signal, inhale_frame)
     signal *= polarity.sign
     if (signal - signal.mean()) @ states @ basis[:, 0] < 0:
         basis[:, 0] *= -1
     expected = time.expected @ basis if time else None
-    return Alignment(states @ basis, variance @ (basis**2).sum(1), expected, mm, signal, polarity)
+    pace = pace_of(scan, signal, offset_variance)
+    return Alignment(states @ basis, variance @ (basis**2).sum(1), expected, mm, signal, polarity, pace)
+
+
+def _depth_mixture(
+    scan: SliceScan, measured: Sequence[Measured], loadings: np.ndarray, first: SliceDepths
+) -> np.ndarray:
+    # In axial slices the largest change is the diaphragm passing through them.
+    mixture = diaphragm_mixture(scan, measured, loadings, first.direction)
+    return _by_effect(loadings, measured)[0][:, 0] if mixture is None else mixture
 
 
 def _largest_motion(features: Features, measured: Measured, dimensions: int) -> np.ndarray:

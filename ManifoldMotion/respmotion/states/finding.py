@@ -30,6 +30,26 @@ class SliceStates:
     changed_at: int | None  # the frame from which the picture differs for good, by neither shift nor gain
 
     @property
+    def sweep_s(self) -> float | None:
+        """From one visit of a position to the next. None without times, or without sweeps."""
+        return self.alignment.pace.sweep_s
+
+    @property
+    def breath_s(self) -> float | None:
+        """A usual breath. None without a time for each slice, or if those are too far apart to show it."""
+        return self.alignment.pace.breath_s
+
+    @property
+    def in_step(self) -> bool:
+        """Whether the sweep kept step with breathing, so that each position saw only part of the breath."""
+        return self.alignment.pace.in_step
+
+    @property
+    def offset_variance(self) -> np.ndarray:
+        """(position,): of the error that all of a position's states share, in units of the first state squared."""
+        return self.alignment.pace.offset_variance
+
+    @property
     def sound(self) -> np.ndarray:
         """(frame,): False for a corrupt slice."""
         return self.scan.in_frame_order([own.sound for own in self.measured])

@@ -15,6 +15,8 @@ _NODE_WEIGHT = 0.15  # the errors of nearby nodes are far from independent
 # The diaphragm descends far less at the midline than at its domes, while the chest wall moves as one piece.
 _DOWNWARD_CHANGE, _SIDEWAYS_CHANGE = 0.3, 0.015
 _UNSHARED_WEIGHT = 1e4
+_NEARBY = 2.0  # positions
+_COMPARABLE = 0.5  # a cosine between the motion of neighbours
 
 
 class NeighbourCue:
@@ -52,6 +54,30 @@ class NeighbourCue:
             if len(both)
             else np.zeros(motion.shape[1])
         )
+
+    def scales(self, slopes: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+        """What each member's states are to be multiplied by, for a unit to move it as far as its neighbours.
+
+        slopes: of each position's features by its state, (position, feature)
+        spreads: of its states, over the usual spread, (position,). Time has already set the scale of those that
+            vary much; but the fit spreads out those that hardly vary, and may turn them over.
+        """
+        motion, spreads = self.motion(slopes[..., None])[:, 0], spreads[self.members]
+        apart = np.subtract.outer(*[np.arange(len(motion))] * 2)
+        weights = np.exp(-((apart / _NEARBY) ** 2) / 2) * (apart != 0) * spreads**2 + 1e-12
+        units = motion * np.sqrt(self.trust)
+        units /= np.linalg.norm(units, axis=1)[:, None] + 1e-20
+        links = units @ units.T * weights * weights.T
+        if len(motion) < 3 or abs(links).sum() < _COMPARABLE * (weights * weights.T).sum():
+            return np.ones(len(motion))
+        # The signs that agree best along the whole stack.
+        signs = np.where(np.linalg.eigh(links)[1][:, -1] < 0, -1, 1)
+        signs *= 1 if signs @ spreads >= 0 else -1
+        motion = motion * signs[:, None]
+        usual = weights @ motion / weights.sum(1)[:, None]
+        ratios = abs((motion * usual * self.trust).sum(1)) / ((usual**2 * self.trust).sum(1) + 1e-20) + 1e-9
+        ratios = (ratios / np.average(ratios, weights=spreads**4 + 1e-12)).clip(0.1, 2)
+        return signs * ratios ** (1 / (1 + spreads**4))
 
     def _shared(self, groups: np.ndarray) -> np.ndarray:
         return groups.shape[1] / (1 / self.trust[groups]).sum(1)

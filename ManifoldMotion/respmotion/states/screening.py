@@ -13,6 +13,7 @@ from respmotion.parallel import each
 from respmotion.states.depth import SliceDepths
 from respmotion.states.features import binned_plane
 from respmotion.states.measuring import thinned
+from respmotion.states.pace import sweep_period
 from respmotion.states.stillness import stir
 from respmotion.values import Grid, SliceScan, separable
 
@@ -32,7 +33,7 @@ def screen(scan: SliceScan, first: SliceDepths) -> int | None:
     if not can_be_screened(scan, first.images):
         return None
     looks = _Looks.of(scan, first.images)
-    _require_breathing(looks, first)
+    _require_breathing(scan, looks, first)
     if scan.in_turn:
         _require_in_line(scan, looks)
         _require_no_breath_hold(looks)
@@ -61,7 +62,7 @@ def screen_steadied(scan: SliceScan, first: SliceDepths, posture_of: np.ndarray)
     if not can_be_screened(scan, first.images):
         return None
     looks = _Looks.of(scan, first.images)
-    _require_breathing(looks, first)
+    _require_breathing(scan, looks, first)
     if scan.in_turn:
         _require_no_breath_hold(looks)
         return None
@@ -95,14 +96,17 @@ class _Looks:
         return cls(images, [position.frames[own] for position, own in zip(scan.positions, samples)], planes)
 
 
-def _require_breathing(looks: _Looks, first: SliceDepths) -> None:
+def _require_breathing(scan: SliceScan, looks: _Looks, first: SliceDepths) -> None:
     if max(own.mean(0).var() / (own.var() or 1) for own in looks.images) < _LEAST_ANATOMY:
         raise InputError("the slices show no anatomy, only noise")
     usual = float(
         np.array([np.ptp(np.percentile(own, [10, 90])) / 2.5 for own in first.depths]) @ first.evidence
     )
     if usual < _LEAST_BREATHING_MM:
-        raise InputError(f"the scan shows no breathing: organs move by {usual:.1f} mm, as in a breath-hold")
+        cause = "as in a breath-hold"
+        if (sweep := sweep_period(scan)) and sweep > 1:
+            cause += f", or if a ventilator keeps exact step with the sweep of {sweep:.1f} s"
+        raise InputError(f"the scan shows no breathing: organs move by {usual:.1f} mm, {cause}")
 
 
 def _lasting_change(looks: _Looks) -> tuple[int, Sequence[int]] | None:

@@ -1,0 +1,127 @@
+"""How the sweep's period stands to the breath's, and what each position may have missed for it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from respmotion.manifold.rhythm import Rhythm
+from respmotion.values import SliceScan
+
+_FEWEST_SWEEPS = 8
+_SLICES_A_BREATH = 2.2  # at the least, for its period to be more than an alias
+_FITTED_SLICES_A_BREATH = 4  # fewer would fit any waveform
+_SIDEBANDS = np.array([-3, -2, -1, 1, 2, 3])  # cycles in the whole scan
+_MOST_BREATHS_A_SWEEP = 4
+_NEAR = 0.2  # breaths a sweep, from a whole number of them
+_MUCH_HIDDEN = 0.04
+# What the alignment leaves of the offsets' variance, measured on simulated scans of all three orientations.
+_LEFT_IN_SWEEPS, _LEFT_BY_ONE_BREATH = 0.1, 0.045
+_USUAL_SLICES_A_BREATH = 15
+_SLOW = 0.3  # a correlation from sweep to sweep
+_ONE_PROFILE, _EVEN_PROFILE = 0.65, 0.9
+
+
+@dataclass(frozen=True)
+class Pace:
+    sweep_s: float | None  # from one visit of a position to the next
+    breath_s: float | None
+    in_step: bool  # each position saw only part of the breath
+    # (position,), in units of the first state squared: of the error that all of a position's states share
+    offset_variance: np.ndarray
+
+
+def pace_of(scan: SliceScan, signal: np.ndarray, in_step_variance: np.ndarray | None) -> Pace:
+    """`signal` is (frame,). `in_step_variance` is that of the offsets, if the sweep keeps step with breathing."""
+    sweep, breath = sweep_period(scan), breath_period(scan, signal)
+    if in_step_variance is not None:
+        return Pace(sweep, breath, True, in_step_variance)
+    if len(scan.positions) == 1:
+        variance = np.zeros(1)
+    elif scan.in_turn:
+        times, breaths = scan.timing.slice_times, scan.counts / _USUAL_SLICES_A_BREATH
+        if times is not None and breath:
+            breaths = scan.counts * np.median(np.diff(times)) / breath
+        # Less than one breath need not even reach exhale.
+        variance = (_LEFT_BY_ONE_BREATH / breaths * np.maximum(1, 1 / breaths) ** 2).clip(None, 1)
+    else:
+        variance = _LEFT_IN_SWEEPS * (hidden_share(scan, signal) + 0.5 / scan.counts)
+    return Pace(sweep, breath, False, variance)
+
+
+def about_own_mean(scan: SliceScan, values: np.ndarray) -> np.ndarray:
+    """`values` (frame, ...) less the mean of their position."""
+    return values - np.array([values[p.frames].mean(0) for p in scan.positions])[scan.position_of]
+
+
+def sweep_period(scan: SliceScan) -> float | None:
+    times = scan.timing.times
+    if times is None or scan.in_turn or len(scan.positions) < 2 or scan.counts.min() < 2:
+        return None
+    visits = np.concatenate([np.diff(times[position.frames]) for position in scan.positions])
+    # The mean is the more exact, but not with the long waits that lost slices leave.
+    return float(visits[visits <= 1.5 * np.median(visits)].mean()) or None
+
+
+def breath_period(scan: SliceScan, depth: np.ndarray) -> float | None:
+    """From the spectrum of `depth` (frame,). None if the slices are too slow, or too few, to show it."""
+    times = scan.timing.slice_times
+    if times is None or len(moments := np.unique(times)) <= 8:
+        return None
+    hz = Rhythm.of(times, depth - depth.mean()).breath_hz
+    resolved = hz * np.median(np.diff(moments)) * _SLICES_A_BREATH <= 1 <= hz * np.ptp(times) / 2
+    return 1 / hz if resolved else None
+
+
+def hidden_share(scan: SliceScan, depth: np.ndarray) -> float:
+    """The variance that the positions' true means are expected to have, over that of `depth` within them.
+
+    Those means are the breathing's Fourier terms at the multiples of the sweep's rate. The alignment cannot
+    measure them, but it can measure the terms right beside them, and those are about as large.
+    """
+    values = about_own_mean(scan, depth)
+    power = 0.0
+    for position in scan.positions:
+        waves = np.exp(2j * np.pi * np.outer(_SIDEBANDS, position.frames / len(scan)))
+        power += np.mean(abs(waves @ values[position.frames] / len(position)) ** 2)
+    return float(power / len(scan.positions) / (values.var() or 1))
+
+
+def has_one_profile(scan: SliceScan, depth: np.ndarray) -> bool:
+    """Whether every sweep departs from the usual one in the same way, and unevenly. This needs no times.
+
+    That is so if breathing keeps step, and is only a little early or deep. Otherwise it takes a sine and a cosine.
+    """
+    values = about_own_mean(scan, depth)
+    table = np.array([values[position.frames[: scan.counts.min()]] for position in scan.positions])
+    profiles, strengths, courses = np.linalg.svd(table, full_matrices=False)
+    # A sweep of half a breath has one profile too, with alternate signs. Given times, the waveform will tell.
+    if scan.timing.slice_times is None and courses[0, 1:] @ courses[0, :-1] < _SLOW:
+        return False
+    evenness = abs(profiles[:, 0].sum()) / np.sqrt(len(table))
+    return bool(strengths[0] ** 2 > _ONE_PROFILE * (strengths**2).sum() and evenness < _EVEN_PROFILE)
+
+
+def looks_in_step(scan: SliceScan, depth: np.ndarray) -> bool:
+    """Whether the positions' offsets are in doubt, since the sweep lasts about a whole number of breaths."""
+    if scan.in_turn or len(scan.positions) < _FITTED_SLICES_A_BREATH or scan.counts.min() < _FEWEST_SWEEPS:
+        return False
+    if has_one_profile(scan, depth):
+        return True
+    sweep, breath = sweep_period(scan), breath_period(scan, about_own_mean(scan, depth))
+    if not (sweep and breath):
+        return False
+    near = abs(sweep / breath - np.clip(round(sweep / breath), 1, _MOST_BREATHS_A_SWEEP)) < _NEAR
+    return bool(near and hidden_share(scan, depth) > _MUCH_HIDDEN)
+
+
+def rate_in_step(scan: SliceScan, depth: np.ndarray) -> float | None:
+    """The multiple of the sweep's rate, in Hz, near which `depth` varies most. None if the times cannot tell."""
+    times, sweep = scan.timing.slice_times, sweep_period(scan)
+    if times is None or sweep is None:
+        return None
+    values, sweeps = about_own_mean(scan, depth), ((times - times[0]) / sweep).astype(int)
+    counts = np.arange(1, min(_MOST_BREATHS_A_SWEEP, len(scan.positions) // 2) + 1)
+    waves = values * np.exp(2j * np.pi * np.outer(counts, times) / sweep)
+    power = (abs(waves @ np.eye(sweeps[-1] + 1)[sweeps]) ** 2).sum(1)
+    count = counts[power.argmax()]
+    return float(count / sweep) if count * _FITTED_SLICES_A_BREATH <= len(scan.positions) else None
