@@ -13,6 +13,7 @@ from respmotion.io.series import read_one_volume
 from respmotion.io.tables import write_table
 from respmotion.jobs.export import write_bins
 from respmotion.jobs.masks import check_drawn_on, millilitres
+from respmotion.jobs.motion import check_bounds, say_disturbances
 from respmotion.jobs.report import Report
 from respmotion.progress import track
 from respmotion.reconstruction.bins import Bins, sort_into_bins
@@ -94,6 +95,12 @@ def _check(
         carried.imaged >= _MOSTLY_IMAGED,
         f"{1 - carried.imaged:.0%} of it lies or moves outside the slices, where its motion is not measured.",
     )
+    check_bounds(
+        carried.bound_mm,
+        by_depth.result.findings,
+        max(carried.bound_parts, key=carried.bound_parts.__getitem__),
+        report,
+    )
     path = carried.trajectory - carried.centre
     names = ["exhale (--contour-bin exhale)", *by_depth.names[1:-1], "inhale (--contour-bin inhale)"]
     elsewhere = [
@@ -117,7 +124,11 @@ def _write_contours(
         len(bins.members), lambda n: on_lattice(carried.in_state_of(bins.members[n]), grid)
     )
     write_sequence(report.folder / f"contours{ENDINGS[settings.format]}", in_bins, "bin")
-    write_table(report.folder / "trajectory.csv", {"frame": range(len(path))} | dict(zip("xyz", path.T)))
+    times = bins.result.scan.timing.times
+    columns = {"time": [""] * len(path) if times is None else times, "bound_mm": carried.bound_mm}
+    write_table(
+        report.folder / "trajectory.csv", {"frame": range(len(path))} | dict(zip("xyz", path.T)) | columns
+    )
     write_archive(report.folder / "motion.npz", carried.motion.as_arrays(), motion.FORMAT_VERSION)
     whole, usual = (
         np.ptp(path[carried.extremes], axis=0),
@@ -129,6 +140,7 @@ def _write_contours(
             "centre": carried.centre.tolist(),
             "range_mm": whole.tolist(),
             "usual_range_mm": usual.tolist(),
+            "bound_mm": float(np.median(carried.bound_mm)),
             "ml": drawn_ml,
             "itv_ml": itv_ml,
         }
@@ -137,5 +149,9 @@ def _write_contours(
         "The contour moves {:.1f} mm left-right, {:.1f} mm front-back and {:.1f} mm head-foot".format(*whole)
         + " ({:.1f}, {:.1f} and {:.1f} mm for 95% of the time).".format(*usual),
         f"It holds {drawn_ml:.1f} ml, and its union over all frames (ITV) {itv_ml:.1f} ml.",
+        f"Its position is known to within {np.median(carried.bound_mm):.1f} mm in a usual frame.",
     )
+    say_disturbances(bins.result.findings, report)
+    if bins.result.findings.get("shifts"):
+        report.say("The range and the ITV include that; --keep-frames in reconstruct would leave it out.")
     return {"contour": on_lattice(carried.drawn, grid), "itv": on_lattice(union, grid)}

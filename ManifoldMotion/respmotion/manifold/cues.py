@@ -80,9 +80,9 @@ class ShapeCue:
     Time alone cannot tell a dataset's offset from breathing that keeps step with the sweep; this can.
     """
 
-    def __init__(self, features: Features, weights: np.ndarray) -> None:
-        """`weights`: how much of an independent sample each dataset's points are."""
-        self.features, self.weights, self._rounds = features, weights, 0
+    def __init__(self, features: Features, weights: np.ndarray, sharp: bool = False) -> None:
+        """`weights`: how much of an independent sample each dataset's points are. `sharp` is for aligned ones."""
+        self.features, self.weights, self._rounds = features, weights, 3 if sharp else 0
         self._shares: np.ndarray | None = None
 
     def add_to(self, costs: Costs, states: np.ndarray) -> None:

@@ -48,9 +48,12 @@ def sort_into_bins(result: Reconstruction, count: int, binning: str = "amplitude
         names = [f"{100 * n / (count - 1):.0f}% inhaled" for n in range(count)]
     apart = np.nan_to_num(apart, nan=np.inf)
     bin_of = np.where((apart.min(1) <= 0.5) & result.trusted, apart.argmin(1), -1)
-    own = [np.flatnonzero(bin_of == n) for n in range(count)]
+    # Bins show the patient in one place, however they shifted.
+    settled = result.posture_of == 0
+    own = [np.flatnonzero((bin_of == n) & settled) for n in range(count)]
     # A spoilt slice's depth is only a guess, so it cannot stand for a bin that has none of its own.
     apart[result.findings.get("corrupt_frames", [])] = np.inf
+    apart[~settled] = np.inf
     members = [frames if len(frames) else apart[:, n].argmin(keepdims=True) for n, frames in enumerate(own)]
     return Bins(result, names, bin_of, members)
 

@@ -8,21 +8,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from respmotion.errors import InputError
+from respmotion.motion.rebasing import carrying_from
 from respmotion.parallel import stream
+from respmotion.reconstruction.methods import with_motion
 from respmotion.reconstruction.result import Reconstruction
-from respmotion.registration.engine import register_many
 from respmotion.registration.warping import warp
 from respmotion.states.measuring import spread_out, thinned
-from respmotion.values import DisplacementField, Grid, Volume
-from respmotion.values.motion import MotionModel
+from respmotion.values import Grid, Volume
+from respmotion.values.motion import MotionModel, Uncertainty
 from respmotion.values.stack import Stack
 
-_MARGIN_MM = 55.0  # the deepest breath, and anatomy around that
-_REGISTERED = 8
+_MARGIN_MM = 45.0  # the deepest breath
+_NODES_MM, _MOST_NODES = 8.0, 14  # along an axis
 _UNITED = 80
 _LARGE_VOXELS = 1e6
-_RIDGE = 0.02
-_FOLLOWED_POINTS = 5000
+_FOLLOWED_POINTS, _BOUNDED_POINTS = 5000, 16
 _NEAR_A_SLICE = 1.25  # slice spacings: volumes are interpolated this far into a gap
 
 
@@ -32,13 +32,14 @@ class CarriedContour:
     motion: MotionModel
     centre: np.ndarray  # as drawn
     trajectory: np.ndarray  # of its centre: (frame, 3)
+    bound_mm: np.ndarray  # of that: (frame,)
+    bound_parts: dict[str, float]  # the median bound from each kind of `Uncertainty` alone
     extremes: np.ndarray  # frames that span all the breathing
     imaged: float  # the share of it that stays within the slices, for 95% of the time
 
     def in_state_of(self, frames: np.ndarray) -> Volume:
         """In their mean state."""
-        motion, grid = self.motion, self.drawn.grid
-        field = DisplacementField(np.tensordot(motion.weights[frames].mean(0), motion.modes, 1), motion.grid)
+        field, grid = self.motion.field_of(self.motion.weights[frames].mean(0)), self.drawn.grid
         shares, seen = warp(self.drawn, field.inverse(), grid, sharp=False)
         shares *= seen
         # The volume is kept as far as one half allows, so that a contour of a few voxels cannot vanish.
@@ -51,15 +52,15 @@ class CarriedContour:
         frames = self.extremes
         if voxels.size > _LARGE_VOXELS:
             # A whole organ overlaps itself from one state to the next, so the outermost states do.
-            states = self.motion.weights[frames]
-            frames = frames[spread_out(states, int(states[:, 0].argmax()), _UNITED // 3)]
+            states = self.trajectory[frames]
+            frames = frames[spread_out(states, int(states[:, 2].argmin()), _UNITED // 3)]
         for carried in stream(self.in_state_of, frames[:, None], "Uniting contours"):
             voxels |= carried.voxels
         return Volume(voxels, self.drawn.grid)
 
 
 def carry_contour(result: Reconstruction, contour: Volume, drawn_on: np.ndarray) -> CarriedContour:
-    """A few frames are registered, and their fields regressed on the breathing state.
+    """By the scan's 3D motion.
 
     drawn_on: the frame that the contour was drawn on, or all those of the bin that it was drawn on
     """
@@ -73,43 +74,45 @@ def carry_contour(result: Reconstruction, contour: Volume, drawn_on: np.ndarray)
         raise InputError("the contour lies outside the slices; check that it was drawn on this scan")
     if len(inside) == contour.voxels.size and contour.grid.holds(grid.coarsened(20).points()).all():
         raise InputError("the contour is full where the image is")
-    indices = np.rint(grid.to_indices(points[shown])).astype(int)
-    margin = np.ceil(_MARGIN_MM / grid.spacing).astype(int)
-    box = tuple(map(slice, (indices.min(0) - margin).clip(0), indices.max(0) + margin + 1))
-    states = result.coordinates / (result.coordinates[:, 0].std() or 1)
+    model, drawn_on = with_motion(result).motion, result.standing_for(drawn_on)
+    assert model and model.uncertainty
+    motion = carrying_from(model, model.weights[drawn_on].mean(0), _nodes_around(points))
+    weights, moves = motion.weights, motion.modes_at(points)  # (mode, point, 3)
     sound = np.setdiff1d(np.arange(len(result)), result.findings.get("corrupt_frames", []))
     trusted = np.flatnonzero(result.trusted) if result.trusted.mean() > 0.5 else sound
+    some = thinned(points, _BOUNDED_POINTS)
+    places = np.tensordot(weights[sound], thinned(moves.swapaxes(0, 1), _BOUNDED_POINTS), (1, 1))
+    extremes = sound[
+        spread_out(places.reshape(len(sound), -1), int(places[..., 2].mean(1).argmin()), _UNITED)
+    ]
+    # The ends of the path along each axis, which set the range, are always among them.
+    ends = [end(places.mean(1), axis=0) for end in (np.argmin, np.argmax)]
+    extremes = np.union1d(extremes, sound[np.concatenate(ends)])
+    centre = contour.grid.to_points(inside.mean(0))
 
-    def spanning(frames: np.ndarray, count: int) -> np.ndarray:
-        return frames[spread_out(states[frames], int(states[frames, 0].argmax()), count)]
+    def bound(known: Uncertainty) -> np.ndarray:
+        return replace(model, uncertainty=known).bounds(some, drawn_on).mean(1)
 
-    def around_it(volume: Volume) -> Volume:
-        return Volume(volume.voxels[box], grid.cropped(box))
-
-    registered = spanning(trusted, _REGISTERED)
-    reference = around_it(result.typical_of(drawn_on))
-    fields = register_many(reference, [around_it(result.frame(number)) for number in registered])
-    own = states[drawn_on]
-    if not result.models:  # a bin is then the one of its frames that is nearest to their mean
-        own = own[((own - own.mean(0)) ** 2).sum(1).argmin(keepdims=True)]
-    weights = states - own.mean(0)
-    design, nodes = weights[registered], fields[0].grid
-    solver = np.linalg.solve(design.T @ design + _RIDGE * np.eye(design.shape[1]), design.T)
-    modes = np.tensordot(solver, [field.vectors for field in fields], 1).astype(np.float32)
-    moves = np.array([DisplacementField(mode, nodes).at(points) for mode in modes])  # (mode, point, 3)
-    centre, extremes = contour.grid.to_points(inside.mean(0)), spanning(sound, _UNITED)
     few = thinned(np.arange(len(points)), 500)
     imaged = _imaged(
         stack, points[few] + np.tensordot(weights[thinned(trusted, 200)], moves[:, few], 1)
     ).mean(1)
     return CarriedContour(
         _with_room(contour, inside, np.tensordot(weights[extremes], moves, 1).reshape(-1, 3)),
-        MotionModel(nodes, modes, weights, forward=True),
+        motion,
         centre,
         centre + weights @ moves.mean(1),
+        bound(model.uncertainty),
+        {name: float(np.median(bound(part))) for name, part in model.uncertainty.parts().items()},
         extremes,
         float(min(np.percentile(imaged, 5), shown.mean())),
     )
+
+
+def _nodes_around(points: np.ndarray) -> Grid:
+    first, extent = points.min(0) - _MARGIN_MM, np.ptp(points, axis=0) + 2 * _MARGIN_MM
+    counts = np.minimum(np.ceil(extent / _NODES_MM) + 1, _MOST_NODES)
+    return Grid.axial(tuple(counts[::-1]), (extent / (counts - 1))[::-1], first)
 
 
 def _imaged(stack: Stack, points: np.ndarray) -> np.ndarray:

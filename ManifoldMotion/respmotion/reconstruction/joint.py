@@ -1,3 +1,5 @@
+"""The default method: states from the alignment, refined by one 3D model, and a model of each position's image."""
+
 from collections.abc import Sequence
 from dataclasses import asdict
 
@@ -5,77 +7,104 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from respmotion.errors import InputError
+from respmotion.manifold.cues import TimeCue
+from respmotion.manifold.maps import Features
+from respmotion.motion.slices.disturbances import disturbances
+from respmotion.motion.slices.fit import SliceFit, fit_slices
 from respmotion.parallel import each
 from respmotion.reconstruction.fitting import fit_position, held_out_errors
 from respmotion.reconstruction.position_model import PositionModel, with_one
 from respmotion.reconstruction.result import Embedding, Reconstruction
 from respmotion.registration.flow import from_exhale_to_inhale
 from respmotion.settings.reconstruct import AlignSettings
-from respmotion.states.alignment import Alignment, align
-from respmotion.states.depth import SliceDepths
-from respmotion.states.measuring import Measured, measure
+from respmotion.states.continuity import opposed_positions
+from respmotion.states.finding import SliceStates, find_states
+from respmotion.states.measuring import Measured
 from respmotion.values import SliceScan
+from respmotion.values.motion import confidence_of
 
 MOST_POSITIONS = 300  # the alignment's work grows with their cube
 _FLOW_SCALE = 0.5
 _LONGEST_STEP_FOR_SPEED_S = 0.5
 _CHECKED_POSITIONS = 6
-# What an unsampled state, and an error in a position's scale, add to the state's own error.
-_GAP_SHARE, _DEPTH_SHARE = 0.4, 0.05
-_HALF_CONFIDENT_MM = 1.0
-_GUESSED = (
-    0.4  # what spoilt a slice, such as a cough, may also have broken the rhythm that its state comes from
-)
+_LEAST_EFFECT = 0.1  # of the depth's: a slow term that moves less would only fit noise
+_POSTURE_EFFECT = 1.0
+# What spoilt a slice, such as a cough, may also have broken the rhythm that its state comes from.
+_GUESSED = 0.4
 
 
 def reconstruct_jointly(
-    scan: SliceScan,
-    first: SliceDepths,
-    navigator: np.ndarray | None,
-    settings: AlignSettings,
+    scan: SliceScan, navigator: np.ndarray | None, settings: AlignSettings
 ) -> Reconstruction:
-    if len(scan.positions) > MOST_POSITIONS:
-        raise InputError(f"--method joint takes at most {MOST_POSITIONS} slice positions")
-    measured = each(measure, scan.positions, "Measuring motion")
-    # The trace's slope lets each dimension lead or lag it.
-    timed = scan.timing.slice_times is not None
-    trace = None if navigator is None else np.column_stack([navigator, np.gradient(navigator) * timed])
-    found = align(scan, measured, first, trace, settings.inhale_frame)
-    states, dimensions = _with_speed(scan, found.states), found.states.shape[1]
+    found = states_of(scan, navigator, settings.inhale_frame)
+    fit = fit_slices(found, navigator)
+    scan, measured, first = found.steadied, found.measured, found.first
+    breathing, lasting = _coordinates(found, fit)
+    driving = np.hstack([breathing, lasting])
+    states = _with_speed(scan, driving)
 
-    def fit(p: int) -> PositionModel:
+    def model_position(p: int) -> PositionModel:
         position = scan.positions[p]
         return fit_position(
-            position.images, measured[p], states[position.frames], dimensions, measured[p].sound
+            position.images, measured[p], states[position.frames], driving.shape[1], measured[p].sound
         )
 
-    models = each(fit, range(len(measured)), "Modelling positions")
-    chosen, gaps = _nearest_slices(scan, measured, models, found.states)
-    variance = (
-        found.variance
-        + _GAP_SHARE**2 * (gaps**2 @ first.evidence)
-        + _DEPTH_SHARE**2 * (found.states**2).sum(1)
-    )
-    acquired_only = settings.acquired_only or len(scan.positions) == 1
-    corrupt = ~scan.in_frame_order([m.sound for m in measured])
-    own = np.flatnonzero(~corrupt)
+    models = each(model_position, range(len(measured)), "Modelling positions")
+    chosen = _nearest_slices(scan, measured, models, driving)
+    own = np.flatnonzero(found.sound)
     chosen[own, scan.position_of[own]] = scan.sample_of[own]
+    # The alignment knows which mixture of the states is the diaphragm's descent, and which end is inhale.
+    design = with_one(driving)
+    mixture = np.linalg.lstsq(design[own], found.alignment.signal[own], rcond=None)[0]
+    signal = from_exhale_to_inhale(
+        breathing @ mixture[1 : 1 + breathing.shape[1]] if fit.through_plane else found.alignment.signal
+    )
+    bound = fit.model.frame_bounds(fit.lively)
     return Reconstruction(
-        scan,
+        found.scan,
         "joint",
         chosen,
-        from_exhale_to_inhale(found.signal),
-        (Embedding(np.arange(len(scan)), found.states),),
+        signal,
+        (Embedding(np.arange(len(scan)), breathing),),
         states=states,
-        confidence=np.where(corrupt, _GUESSED, 1) / (1 + variance * (found.mm / _HALF_CONFIDENT_MM) ** 2),
-        models=() if acquired_only else tuple(models),
+        confidence=np.where(fit.corrupt, _GUESSED, 1) * confidence_of(bound),
+        models=() if settings.acquired_only or len(measured) == 1 else tuple(models),
         findings={
-            "dimensions": dimensions,
-            "corrupt_frames": np.flatnonzero(corrupt).tolist(),
-            "held_out": _held_out(scan, measured, found, states, first.evidence),
-            "polarity": asdict(found.polarity),
+            "dimensions": breathing.shape[1],
+            "corrupt_frames": np.flatnonzero(fit.corrupt).tolist(),
+            "held_out": _held_out(found, breathing, lasting),
+            "polarity": asdict(found.alignment.polarity),
+            "opposed_positions": opposed_positions(scan, first.images, first.depths, first.evidence, signal),
+            "changed_at_frame": found.changed_at,
+            "brightness_range": [round(float(end(found.gains)), 3) for end in (np.min, np.max)],
+            **disturbances(fit, found.postures),
         },
+        motion=fit.model,
+        bound_mm=bound,
+        postures=found.postures,
     )
+
+
+def states_of(
+    scan: SliceScan, navigator: np.ndarray | None = None, inhale_frame: int | None = None
+) -> SliceStates:
+    if min(min(p.plane.shape[1:]) for p in scan.positions) < 4:
+        raise InputError("measuring motion needs slices of at least 4 pixels a side")
+    if len(scan.positions) > MOST_POSITIONS:
+        raise InputError(f"measuring motion takes at most {MOST_POSITIONS} slice positions")
+    return find_states(scan, navigator, inhale_frame)
+
+
+def _coordinates(found: SliceStates, fit: SliceFit) -> tuple[np.ndarray, np.ndarray]:
+    """Each frame's breathing, and its creep and posture: (frame, dimension) twice, scaled by how far they move."""
+    weights, terms = fit.model.weights.astype(float), fit.terms
+    effects = fit.sizes / (fit.sizes[0] or 1)
+    postures = _POSTURE_EFFECT * weights[:, terms.shifts]
+    if not fit.through_plane:
+        return found.alignment.states, postures
+    scaled = weights * effects
+    creep = scaled[:, terms.slow][:, effects[terms.slow] > _LEAST_EFFECT]
+    return scaled[:, : terms.dimensions], np.hstack([creep, postures])
 
 
 def _with_speed(scan: SliceScan, states: np.ndarray) -> np.ndarray:
@@ -89,10 +118,10 @@ def _with_speed(scan: SliceScan, states: np.ndarray) -> np.ndarray:
 
 def _nearest_slices(
     scan: SliceScan, measured: Sequence[Measured], models: Sequence[PositionModel], states: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each frame and position, the best acquired slice, and how far the nearest one is in state."""
+) -> np.ndarray:
+    """For each frame and position, the best acquired slice."""
 
-    def nearest(p: int) -> tuple[np.ndarray, np.ndarray]:
+    def nearest(p: int) -> np.ndarray:
         usable = np.flatnonzero(measured[p].sound)
         seen, drive = states[scan.positions[p].frames[usable]], models[p].drive
         # Motion that is not breathing, such as a heartbeat, counts against a slice.
@@ -100,22 +129,28 @@ def _nearest_slices(
             np.linalg.norm(drive[1]) + 1e-9
         )
         best = KDTree(np.column_stack([seen, stray])).query(np.pad(states, ((0, 0), (0, 1))))[1]
-        return usable[best], KDTree(seen).query(states)[0]
+        return usable[best]
 
-    chosen, gaps = zip(*each(nearest, range(len(models))))
-    return np.column_stack(chosen), np.column_stack(gaps)
+    return np.column_stack(each(nearest, range(len(models))))
 
 
-def _held_out(
-    scan: SliceScan, measured: Sequence[Measured], found: Alignment, states: np.ndarray, evidence: np.ndarray
-) -> dict | None:
+def _held_out(found: SliceStates, breathing: np.ndarray, lasting: np.ndarray) -> dict | None:
     """RMS errors on slices that their position's model has not seen, in the positions that show breathing best."""
-    guessed = states if found.expected is None else _with_speed(scan, found.expected)
+    scan, measured, expected = found.steadied, found.measured, breathing
+    if found.alignment.expected is not None:
+        deviations = breathing.std(0) + 1e-9
+        time = TimeCue(
+            Features(breathing, scan.position_of, found.sound), np.asarray(scan.timing.slice_times)
+        )
+        time.listen(breathing / deviations)
+        expected = time.expected * deviations
+    states, guessed = (_with_speed(scan, np.hstack([own, lasting])) for own in (breathing, expected))
+    dimensions, evidence = breathing.shape[1] + lasting.shape[1], found.first.evidence
 
     def errors(p: int) -> np.ndarray:
         position = scan.positions[p]
         own, others = states[position.frames], guessed[position.frames]
-        return held_out_errors(position.images, measured[p], own, others, found.states.shape[1])
+        return held_out_errors(position.images, measured[p], own, others, dimensions)
 
     squares = np.concatenate(each(errors, np.argsort(-evidence)[:_CHECKED_POSITIONS], "Checking"))
     if not len(squares):
@@ -125,5 +160,5 @@ def _held_out(
         "error": error,
         "unsorted_error": unsorted,
         "slices": len(squares),
-        "state_from": "itself" if found.expected is None else "time",
+        "state_from": "itself" if found.alignment.expected is None else "time",
     }

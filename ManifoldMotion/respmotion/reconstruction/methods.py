@@ -4,13 +4,14 @@ import numpy as np
 
 from respmotion.errors import InputError
 from respmotion.io.traces import read_trace
-from respmotion.reconstruction.joint import reconstruct_jointly
+from respmotion.motion.slices.fit import fit_slices
+from respmotion.reconstruction.joint import reconstruct_jointly, states_of
 from respmotion.reconstruction.result import Reconstruction
 from respmotion.reconstruction.thesis import Datasets, match_slices
 from respmotion.registration.flow import from_exhale_to_inhale
 from respmotion.settings.reconstruct import AlignSettings
 from respmotion.states.continuity import opposed_positions, read_by_neighbours
-from respmotion.states.depth import SliceDepths, scan_polarity, slice_depths
+from respmotion.states.depth import scan_polarity, slice_depths
 from respmotion.states.screening import screen
 from respmotion.values import SliceScan
 
@@ -26,40 +27,43 @@ def reconstruct(scan: SliceScan, settings: AlignSettings | None = None) -> Recon
             raise InputError(f"--navigator is not used by --method {settings.method}")
         navigator = read_trace(settings.navigator).at(len(scan), scan.timing.slice_times, scan.timing.start)
     scan = _sortable(scan)
-    if settings.method in ("joint", "sga-reg") and min(min(p.plane.shape[1:]) for p in scan.positions) < 4:
-        raise InputError(f"--method {settings.method} needs slices of at least 4 pixels a side")
     navigator = None if navigator is None else navigator[: len(scan)]
-    first = slice_depths(scan)
-    changed = screen(scan, first)
-    if settings.method == "joint":
-        result = reconstruct_jointly(scan, first, navigator, settings)
-    else:
-        result = _as_in_the_thesis(scan, first, navigator, settings)
-    opposed = opposed_positions(scan, first.images, first.depths, first.evidence, result.signal)
-    return _doubting(replace(result, findings=result.findings | {"opposed_positions": opposed}), changed)
+    method = reconstruct_jointly if settings.method == "joint" else _as_in_the_thesis
+    return _doubting(method(scan, navigator, settings))
+
+
+def with_motion(result: Reconstruction) -> Reconstruction:
+    """The thesis's methods, and release 0.1.0, fitted no 3D motion. It is then fitted to their slices now."""
+    return result if result.motion else replace(result, motion=fit_slices(states_of(result.scan)).model)
 
 
 def _as_in_the_thesis(
-    scan: SliceScan, first: SliceDepths, navigator: np.ndarray | None, settings: AlignSettings
+    scan: SliceScan, navigator: np.ndarray | None, settings: AlignSettings
 ) -> Reconstruction:
+    if settings.method == "sga-reg" and min(min(p.plane.shape[1:]) for p in scan.positions) < 4:
+        raise InputError("--method sga-reg needs slices of at least 4 pixels a side")
+    first = slice_depths(scan)
+    changed = screen(scan, first)
     depths = read_by_neighbours(scan, first.images, first.depths, first.evidence)
     tables, embeddings = match_slices(Datasets(scan, first.images, depths, navigator), settings)
     chosen = scan.in_frame_order(tables)
     signal = first.evidence @ np.array([depth[samples] for depth, samples in zip(first.depths, chosen.T)])
     polarity = scan_polarity(scan, first.images, signal, settings.inhale_frame)
     signal = from_exhale_to_inhale(polarity.sign * signal)
-    findings = {"polarity": asdict(polarity)}
+    findings = {
+        "polarity": asdict(polarity),
+        "opposed_positions": opposed_positions(scan, first.images, first.depths, first.evidence, signal),
+        "changed_at_frame": changed,
+    }
     return Reconstruction(scan, settings.method, chosen, signal, tuple(embeddings), findings=findings)
 
 
-def _doubting(result: Reconstruction, changed: int | None) -> Reconstruction:
+def _doubting(result: Reconstruction) -> Reconstruction:
     """The frames on the shorter side of a lasting change get a low confidence, which keeps them out of the bins."""
-    confidence = result.confidence
-    if changed is not None and confidence is not None:
-        confidence = (
-            np.where((np.arange(len(result)) < changed) == (changed < len(result) / 2), 0.4, 1) * confidence
-        )
-    return replace(result, confidence=confidence, findings=result.findings | {"changed_at_frame": changed})
+    if (changed := result.findings["changed_at_frame"]) is None or result.confidence is None:
+        return result
+    shorter = (np.arange(len(result)) < changed) == (changed < len(result) / 2)
+    return replace(result, confidence=np.where(shorter, 0.4, 1) * result.confidence)
 
 
 def _sortable(scan: SliceScan) -> SliceScan:

@@ -7,8 +7,10 @@ import numpy as np
 from respmotion.errors import InputError
 from respmotion.reconstruction.position_model import PositionModel
 from respmotion.states import LOW_CONFIDENCE
+from respmotion.states.postures import Postures, shifted
 from respmotion.values import SliceScan, Volume, VolumeSeries
 from respmotion.values.arrays import as_type, frozen
+from respmotion.values.motion import MotionModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,9 @@ class Reconstruction:
     confidence: np.ndarray | None = None  # for each frame, from 0 to 1
     models: tuple[PositionModel, ...] = ()  # without them, volumes are stacks of the chosen slices
     findings: dict[str, Any] = field(default_factory=dict)  # for the report
+    motion: MotionModel | None = None  # from each frame back to the scan's mean state
+    bound_mm: np.ndarray | None = None  # (frame,): how far its state may be off, in the organs that move most
+    postures: Postures | None = None  # the models show the patient with the shifts within each plane undone
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "chosen", frozen(self.chosen, np.int32))
@@ -54,30 +59,55 @@ class Reconstruction:
         """(frame, dimension): the most that is known of each frame's breathing."""
         return self.signal[:, None] if self.states is None else self.embeddings[0].points
 
+    @property
+    def posture_of(self) -> np.ndarray:
+        """(frame,): 0 while the patient lies as for the longest part of the scan."""
+        return self.postures.of_frame if self.postures else np.zeros(len(self), int)
+
     def frame(self, number: int, stack: int = 0) -> Volume:
         if self.models and self.states is not None:
-            return self._in_state(self.states[number], stack)
+            return self._in_state(self.states[number], self.posture_of[number], stack)
+
+        def image(p: int) -> np.ndarray:
+            position, sample = self.scan.positions[p], self.chosen[number, p]
+            taken_in = self.posture_of[position.frames[sample]]
+            return self._moved(position.images[sample], p, taken_in, self.posture_of[number])
+
         layout = self.scan.stacks[stack]
-        images = [self.scan.positions[p].images[self.chosen[number, p]] for p in layout.members]
-        return Volume(layout.voxels(images), layout.grid)
+        return Volume(layout.voxels(list(map(image, layout.members))), layout.grid)
+
+    def standing_for(self, numbers: np.ndarray) -> np.ndarray:
+        """The frames whose mean state `typical_of` shows: all of these, or else the one nearest to their mean."""
+        if self.models:
+            return numbers
+        own = self.coordinates[numbers]
+        return numbers[((own - own.mean(0)) ** 2).sum(1).argmin(keepdims=True)]
 
     def typical_of(self, numbers: np.ndarray, stack: int = 0) -> Volume:
-        """In the mean state of these frames, or else the one of them that is nearest to it."""
+        """These frames, which share a posture, as one volume."""
         if self.models and self.states is not None:
-            return self._in_state(self.states[numbers].mean(0), stack)
-        own = self.coordinates[numbers]
-        return self.frame(numbers[((own - own.mean(0)) ** 2).sum(1).argmin()], stack)
+            return self._in_state(self.states[numbers].mean(0), self.posture_of[numbers[0]], stack)
+        return self.frame(self.standing_for(numbers)[0], stack)
 
-    def _in_state(self, state: np.ndarray, stack: int) -> Volume:
+    def _in_state(self, state: np.ndarray, posture: int, stack: int) -> Volume:
         layout = self.scan.stacks[stack]
 
         def image(p: int) -> np.ndarray:
-            model = self.models[p]
-            return as_type(
-                model.images(state[None])[0].clip(*model.limits), self.scan.positions[p].images.dtype
+            model, dtype = self.models[p], self.scan.positions[p].images.dtype
+            return self._moved(
+                as_type(model.images(state[None])[0].clip(*model.limits), dtype), p, 0, posture
             )
 
         return Volume(layout.voxels(list(map(image, layout.members))), layout.grid)
+
+    def _moved(self, image: np.ndarray, p: int, before: int, after: int) -> np.ndarray:
+        """An image of position `p`, from one posture to another."""
+        if not self.postures or before == after:
+            return image
+        start, end = (
+            self.postures.pixels(self.scan.positions[p].plane, posture) for posture in (before, after)
+        )
+        return shifted(image, (end[0] - start[0], end[1] - start[1]))
 
     def frames(self, numbers: Sequence[int], stack: int = 0) -> VolumeSeries:
         times = self.scan.timing.slice_times

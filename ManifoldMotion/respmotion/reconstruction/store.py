@@ -17,10 +17,13 @@ from respmotion.io.tables import write_table
 from respmotion.progress import track
 from respmotion.reconstruction.position_model import PositionModel
 from respmotion.reconstruction.result import Embedding, Reconstruction
+from respmotion.states.postures import Postures
+from respmotion.values.motion import MotionModel
 from respmotion.values.slice_motion import SliceMotion
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 lacks the 3D motion, its bounds and the postures
 MANIFEST = "reconstruction.json"
+_MOTION, _POSTURES = "motion_", "postures_"
 _MODEL_PARTS = ("drive", "anchors", "mixing", "changes", "limits")
 
 
@@ -28,6 +31,11 @@ def save_reconstruction(result: Reconstruction, folder: Path) -> None:
     arrays = scan_as_arrays(result.scan) | {"chosen": result.chosen, "signal": result.signal}
     if result.states is not None and result.confidence is not None:
         arrays |= {"states": result.states, "confidence": result.confidence}
+    if result.motion:
+        arrays |= {_MOTION + name: values for name, values in result.motion.as_arrays().items()}
+    if result.bound_mm is not None and result.postures:
+        arrays |= {"bound_mm": result.bound_mm}
+        arrays |= {_POSTURES + name: values for name, values in vars(result.postures).items()}
     for p, model in enumerate(result.models):
         arrays |= {f"{name}{p}": getattr(model, name) for name in _MODEL_PARTS}
         arrays |= {f"template{p}": model.motion.template, f"modes{p}": model.motion.modes}
@@ -39,7 +47,7 @@ def save_reconstruction(result: Reconstruction, folder: Path) -> None:
     for name in track(large, "Saving"):
         np.save(folder / f"slices/{name}.npy", arrays.pop(name))
     write_archive(folder / "alignment.npz", arrays, FORMAT_VERSION)
-    columns = {n: arrays[n] for n in ("time", "position", "signal", "confidence") if n in arrays}
+    columns = {n: arrays[n] for n in ("time", "position", "signal", "confidence", "bound_mm") if n in arrays}
     write_table(folder / "signal.csv", {"frame": np.arange(len(result))} | columns)
     stored = ["alignment.npz", *(f"slices/{name}.npy" for name in large)]
     manifest = {
@@ -120,7 +128,21 @@ def read_reconstruction(content: Callable[[str], np.ndarray], where: object) -> 
             )
             for p, position in enumerate(scan.positions if "template0" in arrays else ())
         )
-        of_joint = (arrays.get("states"), arrays.get("confidence"), models, manifest["findings"])
+        motion, postures = (
+            {name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)}
+            for prefix in (_MOTION, _POSTURES)
+        )
         return Reconstruction(
-            scan, manifest["method"], arrays["chosen"], arrays["signal"], embeddings, *of_joint
+            scan,
+            manifest["method"],
+            arrays["chosen"],
+            arrays["signal"],
+            embeddings,
+            states=arrays.get("states"),
+            confidence=arrays.get("confidence"),
+            models=models,
+            findings=manifest["findings"],
+            motion=MotionModel.from_arrays(motion) if motion else None,
+            bound_mm=arrays.get("bound_mm"),
+            postures=Postures(**postures) if postures else None,
         )

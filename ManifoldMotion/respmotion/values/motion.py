@@ -31,6 +31,11 @@ class Uncertainty:
     modes: np.ndarray  # (mode, *grid.shape): the variance of each mode's vector, in mm^2
     unmodelled: np.ndarray  # (frame,): the variance of motion that no mode holds, in mm^2
 
+    def parts(self) -> dict[str, "Uncertainty"]:
+        """Each of the three alone, by name."""
+        own = vars(self)
+        return {kept: Uncertainty(*(values * (name == kept) for name, values in own.items())) for kept in own}
+
 
 @dataclass(frozen=True, eq=False)
 class MotionModel:
@@ -77,15 +82,23 @@ class MotionModel:
         """
         if self.uncertainty is None:
             return np.full((len(self), len(points)), np.nan)
-        modes, known = self.modes_at(points), self.uncertainty
-        of_state = np.einsum("nkl,klp->np", known.weights, np.einsum("kpc,lpc->klp", modes, modes))
-        of_frame = of_state + known.unmodelled[:, None]
+        known, of_frame = self.uncertainty, self._frame_variances(points)
         moved = self.weights
         if since is not None:
             moved = moved - moved[since].mean(0)
             # The errors of many frames average out only in part, since they share their positions' errors.
             of_frame = of_frame + of_frame[since].mean(0) / np.sqrt(len(since))
         return BOUND_OVER_RMS * np.sqrt(of_frame + moved**2 @ self._sampled(known.modes, points))
+
+    def frame_bounds(self, points: np.ndarray) -> np.ndarray:
+        """The part of `bounds` that comes from each frame's own state, as an RMS over `points`: (frame,)."""
+        return BOUND_OVER_RMS * np.sqrt(self._frame_variances(points).mean(1))
+
+    def _frame_variances(self, points: np.ndarray) -> np.ndarray:
+        assert self.uncertainty
+        modes = self.modes_at(points)
+        of_state = np.tensordot(self.uncertainty.weights, np.einsum("kpc,lpc->klp", modes, modes), 2)
+        return of_state + self.uncertainty.unmodelled[:, None]
 
     def as_arrays(self) -> dict[str, Any]:
         arrays: dict[str, Any] = {"modes": self.modes, "weights": self.weights, "forward": self.forward}

@@ -1,0 +1,52 @@
+"""What `reconstruct` and `plan` say of the 3D motion."""
+
+from typing import Any
+
+import numpy as np
+
+from respmotion.jobs.report import Report
+from respmotion.values.motion import TOLERATED_BOUND_MM
+
+_LEAST_CREEP_MM = 1.5
+_MOST_LISTED = 5
+_WAYS = (("to the right", "to the left"), ("to the front", "to the back"), ("to the feet", "to the head"))
+# By the part of `Uncertainty` that is largest.
+_CAUSES = {
+    "weights": "The slices show too little of how deep each breath is. "
+    "Sweep through the positions with a time for each slice, or give --navigator.",
+    "modes": "The slices hardly show how this region moves, above all through their planes. "
+    "Image it with more, adjoining slices, or add slices that cross them.",
+    "unmodelled": "Positions never sampled the depths of most breaths. Take more images at each position.",
+}
+
+
+def check_bounds(
+    bound_mm: np.ndarray, findings: dict[str, Any], largest: str, report: Report, essential: bool = True
+) -> None:
+    """`largest` names the part of the model's uncertainty that adds most to the bounds."""
+    usual = float(np.median(bound_mm))
+    passed, detail = usual <= TOLERATED_BOUND_MM, f"Half of the frames are known to within {usual:.1f} mm."
+    if not passed:
+        detail = f"Most frames may be off by {usual:.1f} mm or more. {_CAUSES[largest]}"
+    report.check("Error bound", passed, detail, essential)
+
+
+def say_disturbances(findings: dict[str, Any], report: Report) -> None:
+    for shift in findings.get("shifts", [])[:_MOST_LISTED]:
+        ways = [f"{abs(mm):.1f} {way[mm > 0]}" for mm, way in zip(shift["mm"], _WAYS) if abs(mm) >= 0.5]
+        report.say(
+            f"The patient shifted by {np.linalg.norm(shift['mm']):.1f} mm at frame {shift['frame']} "
+            f"({', '.join(ways)})."
+        )
+    if (creep := findings.get("creep_mm") or 0) >= _LEAST_CREEP_MM:
+        report.say(f"The organs crept by {creep:.1f} mm during the scan.")
+    if coughs := findings.get("coughs"):
+        frames = ", ".join(str(cough["frame"]) for cough in coughs[:_MOST_LISTED])
+        more = " and more" if len(coughs) > _MOST_LISTED else ""
+        report.say(
+            f"Coughs or like movements leave the usual path by up to {max(c['mm'] for c in coughs):.1f} mm, "
+            f"at frame {frames}{more}."
+        )
+    low, high = findings.get("brightness_range", (1, 1))
+    if low != high:
+        report.say(f"Slices were {low:.0%} to {high:.0%} as bright as usual, and were evened out.")

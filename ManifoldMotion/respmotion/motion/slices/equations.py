@@ -1,0 +1,134 @@
+"""A Gauss-Newton step of the modes."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from respmotion.motion.slices.views import Comparison, View
+from respmotion.values import Grid
+
+# The weights of the prior against the slices, found on simulated scans. A cell's slices count _CELL_WEIGHT.
+_CELL_WEIGHT = 100.0
+_STRETCH, _BEND = 50.0, 25600.0  # mm^2 and mm^4
+_STRETCH_ACROSS, _BEND_ACROSS = (
+    3.0,
+    10.0,
+)  # from slice to slice, where the states' errors could pass for motion
+_SLIDING = 0.05  # past this strain in the first mode, a difference costs its size and not its square
+_SHRINKING = 1e-3
+_ITERATIONS = 30
+
+
+class Contribution(NamedTuple):
+    """Of one position, at the nodes that it passes through."""
+
+    nodes: np.ndarray
+    structure: (
+        np.ndarray
+    )  # (node, 3, 3): the mean over slices of the sum of weight * slope * slope', in 1 / mm^2
+    moments: np.ndarray  # (mode, mode): the mean of w w'
+    right_side: np.ndarray  # (node, mode, 3)
+
+
+def contribution_of(
+    view: View, seen: Comparison, pixel_weights: np.ndarray, weights: np.ndarray
+) -> Contribution:
+    """`pixel_weights` is (slice, pixel), and `weights` (slice, mode)."""
+    weighted, turn = seen.slopes * pixel_weights, view.to_entries
+    # The reference's errors are the same in every slice, so more slices must not outvote the prior.
+    share = np.float32(_CELL_WEIGHT * view.pixel_volume / len(weights))
+    structure = view.to_nodes @ np.einsum("cnp,dnp->pcd", weighted, seen.slopes).reshape(-1, 9)
+    weighted *= seen.residuals
+    right_side = view.to_nodes @ (weights.T @ weighted).T.reshape(pixel_weights.shape[1], -1)
+    return Contribution(
+        view.nodes,
+        share * turn @ structure.reshape(-1, 3, 3) @ turn.T,
+        weights.T @ weights / len(weights),
+        share * right_side.reshape(len(view.nodes), -1, 3) @ turn.T,
+    )
+
+
+class ModeEquations:
+    """The normal equations for a change X (node, mode, 3) of the modes U:
+
+        C_i X_i G_i + k (L X)_i = b_i - k (L U)_i    at each node i
+
+    G is the images' structure around the node, C the moments of the weights that it was seen with, k each mode's
+    stiffness, and L the prior. The product of C and G only approximates the curvature, but b is the exact
+    gradient, so the steps end at the true minimum.
+    """
+
+    def __init__(self, nodes: Grid, stiffness: np.ndarray) -> None:
+        self.nodes, self._stiffness = nodes, stiffness[:, None]
+        count, modes = int(np.prod(nodes.shape)), len(stiffness)
+        self.structure = np.zeros((count, 3, 3), np.float32)
+        self._moments = np.zeros((count, modes, modes), np.float32)
+        self._right_side = np.zeros((count, modes, 3), np.float32)
+
+    def add(self, part: Contribution) -> None:
+        self.structure[part.nodes] += part.structure
+        self._moments[part.nodes] += np.einsum("ncc->n", part.structure)[:, None, None] * part.moments
+        self._right_side[part.nodes] += part.right_side
+
+    @property
+    def moments(self) -> np.ndarray:
+        return self._moments / (np.einsum("ncc->n", self.structure) + np.float32(1e-20))[:, None, None]
+
+    def step(self, modes: np.ndarray, differences: list[tuple[sparse.csr_array, float]]) -> np.ndarray:
+        prior, moments, stiffness = _prior(modes[:, 0], differences), self.moments, self._stiffness
+
+        def restraint(values: np.ndarray) -> np.ndarray:
+            return stiffness * (prior @ values.reshape(len(values), -1)).reshape(values.shape)
+
+        diagonal = np.einsum("nkk,ncc->nkc", moments, self.structure)
+        diagonal += prior.diagonal()[:, None, None] * stiffness
+        # A translation of the whole body costs the prior nothing, and node by node it would be found slowly.
+        whole = np.tensordot(moments, self.structure, (0, 0)).swapaxes(1, 2).reshape(modes[0].size, -1)
+        whole = np.linalg.inv(whole + np.diag(_SHRINKING * len(modes) * stiffness.repeat(3)))
+        return _conjugate_gradients(
+            lambda values: moments @ values @ self.structure + restraint(values),
+            self._right_side - restraint(modes),
+            lambda rest: rest / diagonal + (whole @ rest.sum(0).ravel()).reshape(-1, 3).astype(np.float32),
+        )
+
+
+def differences_on(nodes: Grid) -> list[tuple[sparse.csr_array, float]]:
+    """First and second differences along each axis, both as strains, each with its weight in the prior."""
+    found = []
+    for axis, (count, mm) in enumerate(zip(nodes.shape, nodes.spacing)):
+        before, after = (
+            sparse.eye_array(int(np.prod(n))) for n in (nodes.shape[:axis], nodes.shape[axis + 1 :])
+        )
+        stretch = _STRETCH * (_STRETCH_ACROSS if axis == 0 else 1)
+        bend = _BEND * (_BEND_ACROSS if axis == 0 else 1) / mm**2
+        for order, weight in ((1, stretch), (2, bend))[: count - 1]:
+            along = sparse.csr_array(np.diff(np.eye(count), order, axis=0) / mm)
+            found.append((sparse.kron(sparse.kron(before, along), after, "csr").astype(np.float32), weight))
+    return found
+
+
+def _prior(first_mode: np.ndarray, differences: list[tuple[sparse.csr_array, float]]) -> sparse.csr_array:
+    """L = sum of D' R D. R gives way where the first mode is sheared, so that organs may slide in all modes."""
+    prior = _SHRINKING * sparse.eye_array(len(first_mode), dtype=np.float32, format="csr")
+    for difference, weight in differences:
+        springs = np.float32(weight) / np.hypot(1, np.linalg.norm(difference @ first_mode, axis=1) / _SLIDING)
+        prior = prior + difference.T @ (sparse.diags_array(springs) @ difference)
+    return prior
+
+
+def _conjugate_gradients(
+    product: Callable[[np.ndarray], np.ndarray], right_side: np.ndarray, precondition: Callable
+) -> np.ndarray:
+    """A fixed number of steps: the equations are renewed before they need to be solved exactly."""
+    from scipy.sparse.linalg import LinearOperator, cg
+
+    def operator(function: Callable[[np.ndarray], np.ndarray]) -> LinearOperator:
+        size = right_side.size
+        return LinearOperator((size, size), lambda x: function(x.reshape(right_side.shape)), dtype=np.float32)
+
+    found = cg(
+        operator(product), right_side.ravel(), rtol=1e-3, maxiter=_ITERATIONS, M=operator(precondition)
+    )[0]
+    return found.reshape(right_side.shape)

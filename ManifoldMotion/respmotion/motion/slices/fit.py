@@ -1,0 +1,204 @@
+"""The fit itself: modes, reference and states in turn, from coarse to fine.
+
+    minimise  sum_n sum_x rho(I_n(x) - V(x + sum_k w_nk U_k(x)))  +  prior(U)  +  rhythm(s)
+
+I_n is slice n, V the reference of its stack, U the modes, and w_n the weights that follow from its state s_n.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from respmotion.motion.slices import bounds
+from respmotion.motion.slices.equations import Contribution, ModeEquations, contribution_of, differences_on
+from respmotion.motion.slices.reading import Reading, from_rhythm, read_states
+from respmotion.motion.slices.reference import summed_by_entry
+from respmotion.motion.slices.scales import rescaled
+from respmotion.motion.slices.terms import Terms
+from respmotion.motion.slices.views import View, shares_anatomy, views_of
+from respmotion.parallel import each, stream
+from respmotion.progress import track
+from respmotion.states.finding import SliceStates
+from respmotion.states.measuring import spread_out
+from respmotion.values import Grid, SliceScan, Volume, separable
+from respmotion.values.motion import MotionModel, Uncertainty
+
+# Pixel and node spacing in mm; steps of the modes alone; rounds of states and modes.
+_LEVELS = ((10.0, 24.0, 3, 4), (5.0, 16.0, 2, 10))
+_FIELD_OF_VIEW_MM = 200.0  # a smaller one is fitted at levels that are as much finer
+_SLICES_A_STEP, _FEWEST_A_POSITION = 900, 12
+_CORRUPT = 3.0  # times the usual misfit
+
+
+@dataclass(frozen=True)
+class SliceFit:
+    model: MotionModel  # from each frame to the reference, which is in the scan's mean state
+    terms: Terms  # which mode is which
+    sizes: np.ndarray  # (mode,): in mm for a unit of weight, in the organs that move most
+    lively: np.ndarray  # (point, 3): some nodes in those organs
+    corrupt: np.ndarray  # (frame,): slices that the model cannot explain; their states come from the rhythm
+    through_plane: bool  # whether neighbouring slices show motion through their planes
+
+
+def fit_slices(found: SliceStates, navigator: np.ndarray | None = None) -> SliceFit:
+    """Starts from the alignment's states. `navigator` is a breathing trace at each frame."""
+    fit = _Fit(found, navigator)
+    grid = found.scan.stacks[0].grid
+    finer = min(1, np.sqrt(np.prod((grid.spacing * grid.shape)[1:])) / _FIELD_OF_VIEW_MM)
+    steps = [(level, n) for level in _LEVELS for n in range(level[2] + level[3])]
+    for (pixel_mm, node_mm, alone, _), n in track(steps, "Fitting the 3D motion"):
+        if n == 0:
+            fit.begin_level(max(finer * pixel_mm, grid.spacing[1:].min()), max(finer, 0.75) * node_mm)
+        if n >= alone and fit.refines:
+            fit.step_states()
+        fit.step_modes()
+    return fit.finished()
+
+
+class _Fit:
+    def __init__(self, found: SliceStates, navigator: np.ndarray | None) -> None:
+        self.found, self.scan, self.terms, self.sound = found, found.scan, Terms(found), found.sound
+        self.states = self.terms.first_states
+        self.trace = None if navigator is None else np.column_stack([navigator, np.gradient(navigator)])
+        self.through_plane = shares_anatomy(found.steadied, self.scan.stacks[0])
+        # Positions that share no anatomy cannot correct each other's states.
+        self.refines = self.through_plane
+        self.scale = (
+            max(float(np.ptp(position.images[0].astype(float))) for position in self.scan.positions) or 1
+        )
+        self.nodes: Grid | None = None
+
+    def begin_level(self, pixel_mm: float, node_mm: float) -> None:
+        before, self.nodes = self.nodes, _covering(self.scan).coarsened(node_mm)
+        if before is None:
+            self.modes = np.zeros((np.prod(self.nodes.shape), len(self.terms.stiffness), 3), np.float32)
+            self.modes[:, self.terms.shifts] = -self.found.postures.shifts[1:]
+        else:
+            finer = separable.apply(separable.between(before, self.nodes), _on(before, self.modes))
+            self.modes = np.ascontiguousarray(np.moveaxis(finer.reshape(*finer.shape[:2], -1), -1, 0))
+        self.differences = differences_on(self.nodes)
+        self.views = views_of(self.scan, self.found.steadied, self.nodes, pixel_mm, self.scale)
+        self.samples = list(map(self._telling, self.views))
+        for _ in range(2 if self.modes.any() else 0):
+            self.step_modes(reference_only=True)
+
+    def _telling(self, view: View) -> np.ndarray:
+        """The samples that the modes are fitted to. Most of a long scan repeats what they show."""
+        usable = np.flatnonzero(self.sound[view.frames])
+        most = max(_SLICES_A_STEP // len(self.views), _FEWEST_A_POSITION)
+        if len(usable) <= most:
+            return usable
+        frames = view.frames[usable]
+        weights = self.terms.weights(self.states[frames], frames) / self.terms.stiffness**0.25
+        return usable[spread_out(weights, 0, most)]
+
+    def step_modes(self, reference_only: bool = False) -> None:
+        """The weights are centred, so the reference and the modes hardly interact, and one pass serves both."""
+        assert self.nodes
+        weights, equations = self.terms.weights(self.states), ModeEquations(self.nodes, self.terms.stiffness)
+
+        def compare(p: int) -> tuple[tuple[int, np.ndarray], Contribution | None]:
+            view, samples = self.views[p], self.samples[p]
+            own = weights[view.frames[samples]]
+            seen = view.compare(self.modes, own, samples)
+            pixel_weights, variance = view.weighed(seen.residuals)
+            sums = summed_by_entry(seen.entries, seen.residuals, pixel_weights * variance)
+            return sums, None if reference_only else contribution_of(view, seen, pixel_weights, own)
+
+        for view, (sums, contribution) in zip(self.views, stream(compare, range(len(self.views)))):
+            view.reference.add(*sums)
+            if contribution:
+                equations.add(contribution)
+
+        def solve() -> None:
+            step = equations.step(self.modes, self.differences)
+            if not self.terms.revisits:
+                step[:, self.terms.shifts] = 0  # the reference could take up any shift
+            self.modes += step
+            self.equations = equations
+
+        corrections = [self.views[stack.members[0]].reference.correct for stack in self.scan.stacks]
+        each(lambda work: work(), corrections if reference_only else [solve, *corrections])
+
+    def _read(self) -> Reading:
+        found = each(
+            lambda view: read_states(view, self.modes, self.terms, self.states[view.frames]), self.views
+        )
+        return Reading(*(self.scan.in_frame_order(list(parts)) for parts in zip(*found)))
+
+    def step_states(self) -> None:
+        reading = self._read()
+        usable = self.sound | (reading.misfits < _CORRUPT)
+        states = np.where(usable[:, None], reading.states, self.states)
+        if self.terms.revisits or self.trace is not None:
+            states = rescaled(states, self.scan, self.sound, self.trace)
+        states = self._with_rhythm(states, reading.precisions * usable[:, None, None], usable)[0]
+        deviations = states[self.sound].std(0).clip(0.1)
+        self.states = states / deviations
+        self.modes[:, : len(deviations)] *= deviations[:, None].astype(np.float32)
+
+    def _with_rhythm(
+        self, states: np.ndarray, precisions: np.ndarray, usable: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each frame's own reading weighed against what is expected of it, and the covariance of that."""
+        if self.scan.timing.slice_times is None:
+            expected, prior = self.terms.first_states, np.eye(states.shape[1])
+        else:
+            expected, prior = from_rhythm(states, usable)
+        covariances = np.linalg.inv(precisions + prior)
+        return (covariances @ (precisions @ states[..., None] + prior @ expected[..., None]))[
+            ..., 0
+        ], covariances
+
+    def finished(self) -> SliceFit:
+        assert self.nodes
+        scan, terms, reading = self.scan, self.terms, self._read()
+        usable = self.sound | (reading.misfits < _CORRUPT)
+        own = np.where(usable[:, None], reading.states, self.states)
+        covariances = self._with_rhythm(
+            own, bounds.calibrated(reading, scan) * usable[:, None, None], usable
+        )[1]
+        timed = scan.timing.slice_times is not None
+        checked = (terms.revisits and timed) or self.trace is not None
+        offsets = getattr(self.found, "offset_variance", np.zeros(len(scan.positions)))
+        covariances[:, 0, 0] += bounds.shared_errors(self.states, offsets, scan, checked)
+        lively = _liveliest(self.modes[:, 0], self.equations.structure)
+        sizes = np.sqrt((self.modes[lively] ** 2).sum(2).mean(0))
+        slopes, count = terms.slopes(self.states), len(sizes)
+        of_weights = np.zeros((len(scan), count, count), np.float32)
+        of_weights[:, terms.breathing, terms.breathing] = slopes.swapaxes(1, 2) @ covariances @ slopes
+        motion_mm = self.states * sizes[: terms.dimensions]
+        uncertainty = Uncertainty(
+            of_weights,
+            bounds.mode_variances(self.modes, self.equations, sizes),
+            bounds.unsampled(motion_mm, scan, self.sound, self.found.first.evidence),
+        )
+        coarse = self.views[0].reference.volume
+        reference = Volume(coarse.voxels * np.float32(self.scale), coarse.grid)
+        modes = np.ascontiguousarray(_on(self.nodes, self.modes))
+        model = MotionModel(self.nodes, modes, terms.weights(self.states), False, reference, uncertainty)
+        points = self.nodes.points().reshape(-1, 3)[lively].astype(float)
+        return SliceFit(model, terms, sizes, points, ~usable, self.through_plane)
+
+
+def _on(nodes: Grid, modes: np.ndarray) -> np.ndarray:
+    """From (node, mode, 3) to (mode, 3, *nodes.shape)."""
+    return np.moveaxis(modes, 0, -1).reshape(*modes.shape[1:], *nodes.shape)
+
+
+def _covering(scan: SliceScan) -> Grid:
+    """The first stack's grid, grown to hold the others."""
+    first = scan.stacks[0].grid
+    corners = np.array(list(np.ndindex(2, 2, 2)))
+    grids = [stack.grid for stack in scan.stacks]
+    indices = first.to_indices(np.vstack([g.to_points(corners * (np.array(g.shape) - 1)) for g in grids]))
+    low, high = indices.min(0).round(), indices.max(0).round()
+    return replace(first, shape=tuple(high - low + 1), origin=first.to_points(low))
+
+
+def _liveliest(first_mode: np.ndarray, structure: np.ndarray, most: int = 64) -> np.ndarray:
+    """Some of the nodes that move most, among those whose motion can be seen."""
+    evidence = np.einsum("ncc->n", structure)
+    seen = np.flatnonzero(evidence >= np.median(evidence[evidence > 0]) if evidence.any() else evidence == 0)
+    moving = seen[np.argsort(-np.linalg.norm(first_mode[seen], axis=1))[: len(seen) // 4 + 1]]
+    return moving[:: len(moving) // most + 1]

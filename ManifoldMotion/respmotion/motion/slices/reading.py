@@ -1,0 +1,74 @@
+"""Each slice's breathing state, as the 3D model reads it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from respmotion.motion.slices.terms import Terms
+from respmotion.motion.slices.views import View
+
+_PIXEL_WEIGHT = 0.05  # the errors of nearby pixels are far from independent
+_AT_ONCE = 64
+_NEIGHBOURS = (-3, -2, -1, 1, 2, 3)
+_FREEDOM = 5  # of Student's t, so that a cough or a lost slice does not hold a state to the rhythm
+_FRAMES_A_COEFFICIENT = 5
+
+
+class Reading(NamedTuple):
+    """Of some frames, from their own slices alone."""
+
+    states: np.ndarray  # (frame, dimension)
+    precisions: np.ndarray  # (frame, dimension, dimension)
+    disagreements: (
+        np.ndarray
+    )  # (frame, dimension): half the difference between the states of two halves of a slice
+    misfits: np.ndarray  # (frame,): the mean squared residual, over the usual one of that position
+
+
+def read_states(view: View, modes: np.ndarray, terms: Terms, states: np.ndarray) -> Reading:
+    """One Gauss-Newton step from `states` (sample, dimension), for all the slices of a position."""
+    parts = np.array_split(np.arange(len(states)), -(-len(states) // _AT_ONCE))
+    found = Reading(
+        *map(np.concatenate, zip(*(_read(view, modes, terms, states[part], part) for part in parts)))
+    )
+    return found._replace(misfits=found.misfits / (np.median(found.misfits) + 1e-20))
+
+
+def _read(view: View, modes: np.ndarray, terms: Terms, states: np.ndarray, samples: np.ndarray) -> Reading:
+    seen = view.compare(modes, terms.weights(states, view.frames[samples]), samples)
+    weights = view.weighed(seen.residuals)[0]
+    jacobian = terms.slopes(states) @ np.einsum("cnp,ckp->nkp", seen.slopes, seen.modes[:, terms.breathing])
+    weighted = jacobian * (np.float32(_PIXEL_WEIGHT) * weights)[:, None]
+    precisions = (weighted @ jacobian.swapaxes(1, 2)).astype(float)
+    damped = precisions + np.eye(states.shape[1])
+    step = np.linalg.solve(damped, weighted @ seen.residuals[..., None]).clip(-1, 1).astype(np.float32)
+    left = seen.residuals - (step.swapaxes(1, 2) @ jacobian)[:, 0]
+    opposed = left * np.where(view.black, np.float32(1), np.float32(-1))
+    disagreements = np.linalg.solve(damped, weighted @ opposed[..., None])[..., 0]
+    return Reading(states + step[..., 0], precisions, disagreements, (left**2).mean(1))
+
+
+def from_rhythm(states: np.ndarray, sound: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What the slices before and after say of each state, and the precision of that.
+
+        s_n = sum_j B_j s_(n + j) + e_n,    j = -3 .. 3 but not 0
+
+    B is fitted to the scan itself, so it learns the period, and that the speed is the slope of the depth.
+    """
+    count, dimensions = states.shape
+    if count < _FRAMES_A_COEFFICIENT * len(_NEIGHBOURS) * dimensions:
+        return np.zeros_like(states), np.tile(np.eye(dimensions), (count, 1, 1))
+    wanted = np.arange(count)[:, None] + _NEIGHBOURS
+    others = wanted.clip(0, count - 1)
+    design = np.column_stack([states[others].reshape(count, -1), np.ones(count)])
+    complete = (others == wanted).all(1)
+    shares = usable = sound * complete * 1.0
+    for _ in range(3):
+        normal = (design.T * shares) @ design + 1e-3 * count * np.eye(design.shape[1])
+        expected = design @ np.linalg.solve(normal, (design.T * shares) @ states)
+        errors = states - expected
+        precision = np.linalg.inv((errors.T * shares) @ errors / shares.sum() + 1e-3 * np.eye(dimensions))
+        ordinary = (_FREEDOM + dimensions) / (_FREEDOM + ((errors @ precision) * errors).sum(1))
+        shares = usable * ordinary
+    trust = np.where(complete, np.where(sound, ordinary.clip(None, 1), 1), 0.01)
+    return expected, precision * trust[:, None, None]
