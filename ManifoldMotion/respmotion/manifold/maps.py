@@ -12,14 +12,16 @@ from scipy import linalg, sparse
 
 _RIDGE = 0.004  # a feature is never trusted beyond 0.06 of its unit
 _STEPS = 6
+_AT_REST = 0.2  # a quantile
+_REST_STRAYS = 0.15  # deviations of the state, from one part of a scan to another
 
 
 class Features:
     """Of all datasets, centred and with a one appended. A point that is not `sound` counts for nothing.
 
-    `group_of` (point,) parts each dataset into groups whose features differ by an offset that is no change of
-    state. Each is centred alone, and all but a dataset's largest get a column of their own before the one.
-    Those columns have no covariance, so the cues fit the offsets, and nothing is gained by spreading them.
+    `nuisance` (point, column) holds what changes the features but is no change of state. Its effect is taken
+    out of each dataset's features, and it is given columns of its own before the one. Those have no covariance:
+    the cues decide how much of it each map puts back, and nothing is gained by spreading the states along it.
     """
 
     def __init__(
@@ -27,20 +29,19 @@ class Features:
         values: np.ndarray,
         dataset_of: np.ndarray,
         sound: np.ndarray,
-        group_of: np.ndarray | None = None,
+        nuisance: np.ndarray | None = None,
     ) -> None:
         self.dataset_of, self.sound = dataset_of, sound
-        self.group_of = np.zeros(len(values), int) if group_of is None else group_of
-        self.measured = values.shape[1]  # the columns before those of the offsets
+        self.nuisance = np.zeros((len(values), 0)) if nuisance is None else nuisance
+        self.measured = values.shape[1]  # the columns before those of the nuisance
         self.members = [np.flatnonzero((dataset_of == p) & sound) for p in range(dataset_of.max() + 1)]
         self.counts = np.array([len(members) for members in self.members])
-        groups = [self.groups(members) for members in self.members]
-        self.values = np.zeros((len(values), self.measured + max(map(len, groups))))
-        self.values[sound, -1] = 1
-        for own in groups:
-            for n, group in enumerate(own):
-                self.values[group, : self.measured] = values[group] - values[group].mean(0)
-                self.values[group, -1 - n] = 1
+        self.values = np.zeros((len(values), self.measured + self.nuisance.shape[1] + 1))
+        for members in self.members:
+            own, other = (columns[members] - columns[members].mean(0) for columns in (values, self.nuisance))
+            if other.any():
+                own = own - other @ np.linalg.lstsq(other, own, rcond=1e-6)[0]
+            self.values[members] = np.column_stack([own, other, np.ones(len(members))])
         self.width = self.values.shape[1]
         self.covariances = np.array([self.values[m].T @ self.values[m] / len(m) for m in self.members])
         self.covariances[:, self.measured :] = self.covariances[:, :, self.measured :] = 0
@@ -48,11 +49,6 @@ class Features:
         self.matrix = sparse.csr_array(
             (self.values.ravel(), columns.ravel(), self.width * np.arange(len(values) + 1))
         )
-
-    def groups(self, members: np.ndarray) -> list[np.ndarray]:
-        """Of these points, the largest first."""
-        own = self.group_of[members]
-        return sorted((members[own == group] for group in np.unique(own)), key=len, reverse=True)
 
     def states(self, maps: np.ndarray) -> np.ndarray:
         """`maps` is (dataset, dimension, feature)."""
@@ -75,6 +71,25 @@ class Features:
                 ).T
             )
         return np.array(maps)
+
+    def without_nuisance(self, maps: np.ndarray) -> np.ndarray:
+        """The cues set the nuisance's effect on one dataset against another, but its effect on all can run away.
+
+        So the first dimension's rest, which is its low end, is kept nearly level. Later dimensions then follow
+        the nuisance only as far as the first does.
+        """
+        if not self.nuisance.size:
+            return maps
+        states, nuisance = self.states(maps)[self.sound], self.nuisance[self.sound]
+        design = np.column_stack([nuisance, np.ones(len(states))])
+        on_rest = _quantile_regression(design, states[:, 0], _AT_REST)[:-1]
+        on_first = on_rest - on_rest.clip(-_REST_STRAYS, _REST_STRAYS)
+        design = np.column_stack([design, states[:, 0] - nuisance @ on_first])
+        effects = np.column_stack([on_first, np.linalg.lstsq(design, states[:, 1:], rcond=None)[0][:-2]])
+        maps = maps.copy()
+        maps[:, :, self.measured : -1] -= effects.T
+        maps[:, :, -1] -= np.array([self.nuisance[members].mean(0) for members in self.members]) @ effects
+        return self.standardised(maps)
 
     def standardised(self, maps: np.ndarray) -> np.ndarray:
         """So that all states together have zero mean and unit covariance."""
@@ -115,3 +130,13 @@ class Costs:
             )
             maps = linalg.cho_solve(factor, pull.ravel(), check_finite=False).reshape(maps.shape)
         return features.standardised(maps)
+
+
+def _quantile_regression(design: np.ndarray, values: np.ndarray, share: float) -> np.ndarray:
+    """The coefficients that leave that share of the residuals negative, by reweighted least squares."""
+    roots = np.ones(len(values))
+    for _ in range(20):
+        found = np.linalg.lstsq(design * roots[:, None], values * roots, rcond=None)[0]
+        residuals = values - design @ found
+        roots = np.sqrt(np.where(residuals < 0, 1 - share, share) / (abs(residuals) + 0.05))
+    return found

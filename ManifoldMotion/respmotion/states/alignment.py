@@ -46,12 +46,13 @@ class _Aligner:
         scan: SliceScan,
         measured: Sequence[Measured],
         trace: np.ndarray | None,
-        posture_of: np.ndarray | None,
+        nuisance: np.ndarray | None,
     ) -> None:
         values, sound = (
             scan.in_frame_order([getattr(m, name) for m in measured]) for name in ("features", "sound")
         )
-        self.features, times = Features(values, scan.position_of, sound, posture_of), scan.timing.slice_times
+        self.features, times = Features(values, scan.position_of, sound, nuisance), scan.timing.slice_times
+        self.in_sweeps = not scan.in_turn
         self.neighbours = [NeighbourCue(scan, measured, stack) for stack in range(len(scan.stacks))]
         self.time = TimeCue(self.features, times) if times is not None and len(np.unique(times)) > 8 else None
         interleaved = self.time.interleaved if self.time else np.ones(len(measured), bool)
@@ -73,6 +74,8 @@ class _Aligner:
                 cue.add_to(costs, maps)
             shape.add_to(costs, states)
             maps = costs.minimised(maps)
+            if self.in_sweeps:
+                maps = features.without_nuisance(maps)
         return maps
 
     def _turned_to_agree(self, maps: np.ndarray, time: TimeCue) -> np.ndarray:
@@ -121,10 +124,10 @@ def align(
     first: SliceDepths,
     trace: np.ndarray | None,
     inhale_frame: int | None,
-    posture_of: np.ndarray | None = None,
+    nuisance: np.ndarray | None = None,
 ) -> Alignment:
-    """`trace` is (frame, channel). What differs for good between the postures (frame,) is kept out of the states."""
-    aligner = _Aligner(scan, measured, trace, posture_of)
+    """`trace` is (frame, channel). What follows `nuisance` (frame, column) is kept out of the states."""
+    aligner = _Aligner(scan, measured, trace, nuisance)
     features, time = aligner.features, aligner.time
     dimensions = int(np.clip(features.counts.min() // _SAMPLES_A_DIMENSION, 1, 2))
     if len(measured) == 1:
@@ -175,7 +178,7 @@ def _largest_motion(features: Features, measured: Measured, dimensions: int) -> 
 def _first_maps(scan: SliceScan, aligner: _Aligner, first: SliceDepths, dimensions: int) -> np.ndarray:
     features = aligner.features
     depths = scan.in_frame_order(list(first.depths))[:, None]
-    centred = Features(depths, features.dataset_of, features.sound, features.group_of).values[:, 0]
+    centred = Features(depths, features.dataset_of, features.sound, features.nuisance).values[:, 0]
     usable = [centred[members] for members in features.members]
     guesses = [
         states

@@ -13,7 +13,7 @@ from respmotion.states.features import binned
 from respmotion.states.measuring import Measured, measure
 from respmotion.states.postures import Postures
 from respmotion.states.screening import can_be_screened, screen_steadied
-from respmotion.states.shifts import find_postures, shift_between
+from respmotion.states.shifts import drift_of, find_postures, shift_between
 from respmotion.states.stillness import Stillness
 from respmotion.values import SliceScan
 
@@ -60,7 +60,7 @@ def find_states(
 ) -> SliceStates:
     """`navigator` is a breathing trace at each frame; it counts as far as the images bear it out."""
     images = each(binned, scan.positions)
-    gains, postures, explained = _gains_and_postures(scan, images)
+    gains, postures, explained, drift = _besides_breathing(scan, images)
     even = evened(scan, gains)
     steadied = postures.steadied(even)
     first = slice_depths(steadied, images if steadied is scan else None)
@@ -73,24 +73,35 @@ def find_states(
     # The trace's slope lets each dimension lead or lag it.
     timed = scan.timing.slice_times is not None
     trace = None if navigator is None else np.column_stack([navigator, np.gradient(navigator) * timed])
-    alignment = align(steadied, measured, first, trace, inhale_frame, postures.of_frame)
+    alignment = align(steadied, measured, first, trace, inhale_frame, _nuisance(postures, drift))
     return SliceStates(even, steadied, postures, first, measured, alignment, gains, changed_at)
 
 
-def _gains_and_postures(
+def _besides_breathing(
     scan: SliceScan, images: Sequence[np.ndarray]
-) -> tuple[np.ndarray, Postures, np.ndarray]:
-    """Also which postures a shift explains. `images` are the scan's binned ones."""
+) -> tuple[np.ndarray, Postures, np.ndarray, np.ndarray]:
+    """The gains, the postures, which of those a shift explains, and the drift. `images` are the binned ones."""
     if not can_be_screened(scan, images):
-        return np.ones(len(scan)), replace(Postures.one(len(scan)), unseen=np.eye(3)), np.ones(1, bool)
+        postures = replace(Postures.one(len(scan)), unseen=np.eye(3))
+        return np.ones(len(scan)), postures, np.ones(1, bool), np.zeros((len(scan), 3))
     views = each(lambda pair: Stillness.of(*pair), zip(scan.positions, images))
     gains = slice_gains(scan, views)
     if (gains != 1).any():
         views = _views_of(evened(scan, gains))
     postures, explained = find_postures(scan, views)
     if (steadied := postures.steadied(scan)) is not scan:
-        gains = slice_gains(steadied, _views_of(steadied))  # a shift blurs the first estimate
-    return gains, postures, explained
+        views = _views_of(steadied)
+        gains = slice_gains(steadied, views)  # a shift blurs the first estimate
+    return gains, postures, explained, drift_of(scan, views, postures)
+
+
+def _nuisance(postures: Postures, drift: np.ndarray) -> np.ndarray:
+    """(frame, column): whether a frame is in each later posture, and the drift along its main direction."""
+    columns = np.eye(len(postures))[postures.of_frame, 1:]
+    if not drift.any():
+        return columns
+    course = np.linalg.svd(drift, full_matrices=False)[0][:, 0]
+    return np.column_stack([columns, course / np.ptp(course)])
 
 
 def _only_drifts(scan: SliceScan, frame: int) -> bool:

@@ -1,7 +1,7 @@
 """Finding when the patient moved, and how far."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise, product
 
 import numpy as np
@@ -12,6 +12,7 @@ from respmotion.states.translation import Picture, misfit, translation
 from respmotion.values import SliceScan
 
 _LEAST_MM = 1.0  # half of the smallest shift that must not be missed
+_LEAST_DRIFT_MM = 1.5
 _SHORTEST = 6  # frames; fewer are a jolt, and are left to count as corrupt slices
 _WINDOW_FRAMES, _WINDOW_SWEEPS = 40, 2  # either side of a move, whichever is longer
 _CLEARLY = 4.0  # times the scatter of one slice's reading, over the root of their number
@@ -43,6 +44,23 @@ def find_postures(scan: SliceScan, views: Sequence[Stillness]) -> tuple[Postures
     return Postures(np.repeat(posture_of, lengths), shifts, unseen), explained[leaders]
 
 
+def drift_of(scan: SliceScan, views: Sequence[Stillness], postures: Postures) -> np.ndarray:
+    """How far the whole patient has slid, apart from any moves: (frame, 3) in LPS mm, about its mean.
+
+    A parabola in time through the slices' readings. Zero if it is slight, and in a position-by-position scan.
+    """
+    if scan.in_turn:
+        return np.zeros((len(scan), 3))
+    elapsed = np.linspace(-1, 1, len(scan))
+    course = np.column_stack([elapsed, elapsed**2 - np.mean(elapsed**2)])
+    columns = np.hstack([course, _readings(scan, views, _through(scan, views))])
+    group_of = scan.position_of * len(postures) + postures.of_frame
+    for own in np.unique(group_of)[:, None] == group_of:
+        columns[own] -= columns[own].mean(0)
+    drift = course @ np.linalg.lstsq(columns[:, :2], columns[:, 2:], rcond=None)[0]
+    return drift * (np.linalg.norm(np.ptp(drift, axis=0)) >= _LEAST_DRIFT_MM)
+
+
 def _through(scan: SliceScan, views: Sequence[Stillness]) -> list[bool]:
     """For each stack, whether neighbours show the same anatomy at the same time, and so a slope across planes."""
     return [not scan.in_turn and continuous for continuous in _continuous(scan, views)]
@@ -58,15 +76,11 @@ def _likeness(first: Stillness, second: Stillness) -> float:
     return float(a @ b / (np.linalg.norm(a) * np.linalg.norm(b) or 1))
 
 
-def _readings(scan: SliceScan, views: Sequence[Stillness], through: Sequence[bool]) -> np.ndarray:
-    """Each slice's shift d from its position's mean image M, (frame, 3) in LPS mm, by least squares on
-
-        I - M = -d . grad M + gain M + breathing
-
-    with each pixel in its own deviations. A large shift reads too small, which is enough to tell its moment.
-    """
+def _slopes(
+    scan: SliceScan, views: Sequence[Stillness], through: Sequence[bool]
+) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """For each position that has slices: its number, its mean image's slopes and then itself, and their directions."""
     means = {p: view.images.mean(0) for p, view in enumerate(views) if len(view.images)}
-    found = np.zeros((len(scan), 3))
     for stack, deep in zip(scan.stacks, through):
         members = [p for p in stack.members if p in means]
         for n, p in enumerate(members):
@@ -77,13 +91,25 @@ def _readings(scan: SliceScan, views: Sequence[Stillness], through: Sequence[boo
                 gap = (views[after].grid.origin - views[before].grid.origin) @ grid.normal
                 slopes.append((means[after] - means[before]) / gap)
                 directions.append(grid.normal)
-            design = views[p].apart_from_breathing(np.array([*slopes, means[p]], np.float32))
-            normal = (design @ design.T).astype(float)
-            # A direction that the picture hardly shows would be read from noise.
-            normal += (1e-3 * np.trace(normal[:-1, :-1]) + 1e-12) * np.eye(len(normal))
-            probes = np.linalg.solve(normal, design)[:-1] / views[p].deviation.ravel()
-            read = views[p].images.reshape(-1, means[p].size) @ probes.T.astype(np.float32)
-            found[views[p].frames] = (read.mean(0) - read) @ np.array(directions)
+            yield p, np.array([*slopes, means[p]], np.float32), np.array(directions)
+
+
+def _readings(scan: SliceScan, views: Sequence[Stillness], through: Sequence[bool]) -> np.ndarray:
+    """Each slice's shift d from its position's mean image M, (frame, 3) in LPS mm, by least squares on
+
+        I - M = -d . grad M + gain M + breathing
+
+    with each pixel in its own deviations. A large shift reads too small, which is enough to tell its moment.
+    """
+    found = np.zeros((len(scan), 3))
+    for p, changes, directions in _slopes(scan, views, through):
+        design = views[p].apart_from_breathing(changes)
+        normal = (design @ design.T).astype(float)
+        # A direction that the picture hardly shows would be read from noise.
+        normal += (1e-3 * np.trace(normal[:-1, :-1]) + 1e-12) * np.eye(len(normal))
+        probes = np.linalg.solve(normal, design)[:-1] / views[p].deviation.ravel()
+        read = views[p].images.reshape(-1, probes.shape[1]) @ probes.T.astype(np.float32)
+        found[views[p].frames] = (read.mean(0) - read) @ directions
     return found
 
 

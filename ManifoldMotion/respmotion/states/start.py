@@ -76,7 +76,7 @@ def next_dimension(features: Features, states: np.ndarray, time: TimeCue) -> np.
         values[members] = _without(
             features.values[members, : features.measured], np.hstack([known[members], offsets])
         )
-    rest = Features(values, features.dataset_of, features.sound, features.group_of)
+    rest = Features(values, features.dataset_of, features.sound, features.nuisance)
     cue = TimeCue(rest, time.times)
     cue.listen(states[:, :1])  # at first, with the rhythm of breathing itself
     spread = linalg.block_diag(*(rest.covariances * rest.counts[:, None, None]))
