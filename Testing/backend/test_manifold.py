@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import combinations, pairwise, permutations
 
 import numpy as np
@@ -16,6 +17,7 @@ from respmotion.manifold.distances import intrinsic_dimension, squared_distances
 from respmotion.manifold.embedding import embed_jointly
 from respmotion.manifold.icp import align_points
 from respmotion.manifold.information import mutual_information
+from respmotion.manifold.waveform import _Model
 
 
 def same_up_to_sign(a, b, tolerance=1e-4):
@@ -118,3 +120,14 @@ def test_the_intrinsic_dimension_of_a_cube_is_found(dimension):
     rng = np.random.default_rng(0)
     points = rng.random((400, dimension)) @ linalg.orth(rng.normal(size=(30, dimension))).T
     assert intrinsic_dimension(squared_distances(points)) == pytest.approx(dimension, rel=0.17)
+
+
+def test_the_waveforms_slopes_are_its_derivatives():
+    rng, times = np.random.default_rng(0), 0.4 * np.arange(60)
+    model = _Model(times, rng.normal(size=60), np.arange(60) % 10, 0.25)
+    fit = model.start(4.0, 1.0)
+    fit = replace(fit, parameters=fit.parameters + rng.normal(0, 0.1, len(fit.parameters)))
+    step = rng.normal(0, 1e-7, len(fit.parameters))
+    residuals, slopes = model.linearised(fit)
+    after = model.linearised(replace(fit, parameters=fit.parameters + step))[0]
+    assert residuals - after == pytest.approx(slopes @ step, abs=1e-10)

@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 
-from respmotion import InputError, calibrate, hold_breath, reconstruct
+from respmotion import InputError, ScanSettings, calibrate, hold_breath, read_scan, reconstruct
 from respmotion.settings.simulate import SimulateSettings
 from respmotion.simulation.series import simulate_series
 from respmotion.simulation.slices import simulate_scan
+from respmotion.states.depth import slice_depths
+from respmotion.states.screening import screen
 from respmotion.values import Grid, VolumeSeries
 from support.scans import altered
 
@@ -28,13 +30,26 @@ def enhancing(images, time):
 
 
 @pytest.mark.parametrize("job", [reconstruct, calibrate])
-@pytest.mark.parametrize(
-    ("change", "cause"),
-    [(noise, "only noise"), (held, "no breathing"), (shifted, "moved by 8 mm"), (enhancing, "contrast")],
-)
+@pytest.mark.parametrize(("change", "cause"), [(noise, "only noise"), (held, "no breathing")])
 def test_a_slice_scan_is_refused_with_the_reason(simulated, job, change, cause):
     with pytest.raises(InputError, match=cause):
         job(altered(simulated.scan, change))
+
+
+@pytest.mark.parametrize(("change", "cause"), [(shifted, "moved by 8 mm"), (enhancing, "contrast")])
+def test_methods_without_a_model_of_it_refuse_a_shift_or_a_gain(simulated, change, cause):
+    scan = altered(simulated.scan, change)
+    with pytest.raises(InputError, match=f"{cause}.*--keep-frames"):
+        screen(scan, slice_depths(scan))
+
+
+def test_a_range_of_frames_can_be_kept(simulated, scan_folder, refusal):
+    whole, kept = simulated.scan, read_scan(scan_folder, ScanSettings(keep_frames="100:-20"))
+    assert len(kept) == 120 and "Kept frames 100 to 219 of 240" in kept.summary()["notes"][-1]
+    assert np.array_equal(kept.slice_at(7).voxels, whole.slice_at(107).voxels)
+    assert kept.timing.times == pytest.approx(whole.timing.times[100:220], abs=1e-3)
+    for text, reason in (("240:", "keeps none"), ("5", "is not START:STOP"), ("0:9:2", "is not START:STOP")):
+        assert reason in refusal("reconstruct", scan_folder, "--keep-frames", text)
 
 
 def test_a_heartbeat_is_not_taken_for_breathing():
@@ -46,8 +61,9 @@ def test_a_heartbeat_is_not_taken_for_breathing():
 
 def test_a_shift_or_a_held_breath_between_positions_is_named(subject):
     scan = simulate_scan(SimulateSettings(order="sequential", positions=6, samples=30, pixel=4), subject).scan
+    moved = altered(scan, lambda images, time: shifted(images, time + 1e-3))
     with pytest.raises(InputError, match="positions 2 and 3"):
-        reconstruct(altered(scan, lambda images, time: shifted(images, time + 1e-3)))
+        screen(moved, slice_depths(moved))
     with pytest.raises(InputError, match="held their breath while position 2"):
         reconstruct(altered(scan, lambda images, time: held(images, time) if 0.3 < time[0] < 0.4 else images))
 

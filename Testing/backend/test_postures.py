@@ -1,0 +1,109 @@
+"""What a scan holds besides breathing is found, and kept out of the states."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from respmotion import InputError
+from respmotion.settings.simulate import SimulateSettings
+from respmotion.simulation.slices import simulate_scan
+from respmotion.states.finding import find_states
+from respmotion.states.postures import shifted
+from respmotion.values import Timing
+from support.scans import altered
+
+SMALL = {"positions": 6, "samples": 20, "pixel": 6}
+
+
+def made(subject, **settings):
+    return simulate_scan(SimulateSettings(**SMALL | settings), subject)
+
+
+def agreement(found, simulation):
+    return np.corrcoef(found.alignment.signal, simulation.states[:, 0])[0, 1]
+
+
+@pytest.fixture(scope="module")
+def steady(subject):
+    return made(subject)
+
+
+def test_a_steady_scan_is_left_alone_though_it_breathes_deeper_and_coughs(subject):
+    simulation = made(subject, deep_from=12, coughs=1, orientation="axial")
+    found = find_states(simulation.scan)
+    assert found.steadied is found.scan is simulation.scan
+    assert (len(found.postures), found.changed_at, found.in_step) == (1, None, False)
+    assert found.offset_variance.max() < 0.02
+
+
+def test_a_late_shift_through_the_slices_and_settling_are_both_found(subject):
+    simulation = made(subject, shift="3,0,-7", shift_at=0.85, settling=0.4)
+    found = find_states(simulation.scan)
+    assert found.postures.moves.tolist() == [102] and found.changed_at is None
+    assert found.postures.shifts[1] == pytest.approx([3, 0, -7], abs=0.7)
+    assert found.gains == pytest.approx(1 + 0.4 * np.exp(-simulation.scan.sample_of / 2), abs=0.04)
+    assert found.scan.positions[0].images.dtype == np.int16
+    assert agreement(found, simulation) > 0.98 and found.sound.all()
+
+
+def test_a_patient_who_moves_back_is_in_the_first_posture_again(steady):
+    def away(images, time):
+        return np.where((time >= 0.35) & (time < 0.65), shifted(images, (0, 2)), images)
+
+    found = find_states(scan := altered(steady.scan, away))
+    assert found.postures.of_frame.tolist() == [0] * 42 + [1] * 36 + [0] * 42
+    assert found.postures.pixels(scan.positions[0].plane, 1) == (0, 2)
+    for steadied, true in zip(found.steadied.positions, steady.scan.positions):
+        assert np.array_equal(steadied.images[..., :-2], true.images[..., :-2])
+
+
+@pytest.mark.parametrize("shift_at", [0.5, 0.58])
+def test_position_by_position_a_shift_is_seen_within_the_planes(subject, shift_at):
+    simulation = made(subject, order="sequential", orientation="axial", shift="4,-3,0", shift_at=shift_at)
+    postures = find_states(simulation.scan).postures
+    assert postures.moves == pytest.approx([120 * shift_at], abs=1)
+    assert postures.shifts[1] == pytest.approx([4, -3, 0], abs=0.7)
+    assert abs(postures.unseen) == pytest.approx(np.array([[0, 0, 1]]))
+
+
+def test_a_slow_slide_is_neither_a_move_nor_a_state(steady):
+    def sliding(images, time):
+        return images + time * (shifted(images, (0, 1)) - images)
+
+    found = find_states(altered(steady.scan, sliding))
+    assert (len(found.postures), found.changed_at) == (1, None)
+    assert abs(np.corrcoef(np.arange(120), found.alignment.states.T)[0, 1:]).max() < 0.3
+
+
+def test_contrast_agent_is_flagged(steady):
+    def filling(images, time):
+        return images + 300 * (time > 0.7) * (np.arange(images.shape[1]) > 40)[:, None] * (images > 200)
+
+    assert find_states(altered(steady.scan, filling)).changed_at == pytest.approx(84, abs=9)
+
+
+def test_a_scan_without_breathing_is_still_refused(steady):
+    with pytest.raises(InputError, match="no breathing"):
+        find_states(altered(steady.scan, lambda images, time: images[:1] * (1 + 0.5 * time)))
+
+
+def test_a_child_is_followed(subject):
+    simulation = made(subject, period=1.2, slice_time=0.15)
+    found = find_states(simulation.scan)
+    assert agreement(found, simulation) > 0.98
+    assert found.breath_s == pytest.approx(1.2, rel=0.1)
+
+
+@pytest.mark.parametrize("breaths", [1, 2])
+def test_a_sweep_in_step_with_breathing_is_mended(subject, breaths):
+    simulation = made(subject, positions=12, slice_time=0.3 * breaths, period=3.6, irregularity=0.2)
+    found, true = find_states(simulation.scan), simulation.states[:, 0]
+    assert found.in_step and agreement(found, simulation) > 0.95
+    assert (found.sweep_s, found.breath_s) == pytest.approx((3.6 * breaths, 3.6), rel=0.03)
+    errors = found.alignment.states[:, 0] - (true - true.mean()) / true.std()
+    offsets = np.array([errors[position.frames].mean() for position in simulation.scan.positions])
+    assert 0.05 < np.mean(offsets**2 / found.offset_variance) < 2
+    if breaths == 1:
+        untimed = find_states(replace(simulation.scan, timing=Timing("none", "test")))
+        assert untimed.in_step and untimed.offset_variance.min() > 0.5 and untimed.breath_s is None
