@@ -16,8 +16,9 @@ class VirtualBreathHold(ScriptedLoadableModule):
         parent.dependencies = ["ManifoldMotion", "Tables"]
         parent.contributors = ["RespiratoryMotion contributors"]
         parent.helpText = (
-            "Fuses a free-breathing CT or MR series into one sharp, quiet volume. Choose a series and press "
-            "Fuse. This is research software, not a medical device."
+            "Fuses a free-breathing CT or MR series, a slice-by-slice scan or its reconstruction into one "
+            "sharp, quiet volume. Choose the input and press Fuse. "
+            "This is research software, not a medical device."
         )
         parent.acknowledgementText = "Builds on Rian Atri's paper Virtual Breath-Hold."
 

@@ -25,6 +25,7 @@ _HOMES = {
     "register_many": "registration.engine",
     "warp": "registration.warping",
     "hold_breath": "breathhold.method",
+    "hold_reconstruction": "jobs.breathhold_slices",
     "compound": "compounding.method",
     "correct_pet": "pet.method",
     "GatingSettings": "settings.compound",

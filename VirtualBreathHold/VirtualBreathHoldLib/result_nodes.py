@@ -24,6 +24,7 @@ from respmotion_slicer.timeline import index_values
 
 MARK = "RespiratoryMotion.Fusion"  # its value is the format version
 SUMMARY = "RespiratoryMotion.Summary"
+_MANY_FRAMES = 200  # from which the chart's markers are small
 _QUESTIONS = {
     "Folding": "Is tissue kept from folding?",
     "Inverse consistency": "Does the motion reverse?",
@@ -31,6 +32,9 @@ _QUESTIONS = {
     "Residual": "Do aligned frames look alike?",
     "Contrast": "Does the contrast hold?",
     "Trace fits the images": "Does the trace fit the images?",
+    "Slices agree": "Do the slices fit the volume?",
+    "Coverage": "Do the slices cover the volume?",
+    "Held state": "Is the held state known?",
     "Convergence": "Did the solvers finish?",
 }
 
@@ -41,9 +45,9 @@ def add_result(folder: Path, report: Report, summary: str, source: Source) -> No
         read_volume(folder / (name + ending)) for name in ("breathhold", "reference", "uncertainty")
     )
     fused = add_in_new_folder("vtkMRMLScalarVolumeNode", "Virtual breath-hold")
-    reference, uncertainty = (
-        add_node("vtkMRMLScalarVolumeNode", name, fused) for name in ("Reference frame", "Uncertainty")
-    )
+    of_slices = "positions" in report["inputs"]
+    names = ("Interpolated slices" if of_slices else "Reference frame", "Uncertainty")
+    reference, uncertainty = (add_node("vtkMRMLScalarVolumeNode", name, fused) for name in names)
     window = np.percentile(held.voxels[::2, ::2, ::2], [0.5, 99.5])
     for node, volume, limits in (
         (fused, held, window),
@@ -57,8 +61,9 @@ def add_result(folder: Path, report: Report, summary: str, source: Source) -> No
         "Uncertainty": uncertainty,
         "Chart": _chart(folder, fused),
         "Checks": charts.add_checks(report["checks"], fused, _QUESTIONS),
-        "Fields": _fields(folder, report["inputs"]["frames"], fused, source),
     }
+    if not of_slices:
+        parts["Fields"] = _fields(folder, report["inputs"]["frames"], fused, source)
     for role, node in parts.items():
         fused.SetNodeReferenceID(role, node.GetID())
     fused.SetAttribute(SUMMARY, summary)
@@ -71,12 +76,15 @@ def _chart(folder: Path, fused: Node) -> Node:
     frames, signal, weights = (
         np.array([row[name] for row in rows], float) for name in ("frame", "signal", "weight")
     )
+    size = 9 if len(frames) < _MANY_FRAMES else 3
     chart = charts.add_chart("Breathing signal and weights", fused)
     charts.start_over(chart, "Frame", "Depth of breath; weight")
     charts.add_series(chart, "Breathing signal", frames, signal, charts.GREY, line=True)
-    charts.add_series(chart, "Weight, of the largest", frames, weights / weights.max(), charts.BLUE, size=9)
+    charts.add_series(
+        chart, "Weight, of the largest", frames, weights / weights.max(), charts.BLUE, size=size
+    )
     if (out := weights == 0).any():
-        charts.add_series(chart, "Left out", frames[out], signal[out], charts.RED, size=12)
+        charts.add_series(chart, "Left out", frames[out], signal[out], charts.RED, size=size + 3)
     return chart
 
 

@@ -21,6 +21,11 @@ from respmotion.values import Volume, VolumeSeries
 from respmotion.values.stack import Stack
 
 _WORKING_BYTES = 75  # for each voxel of one frame, as fusion needs them
+LONGEST_SWEEP_S = 2.0  # half a breath: a volume that took longer shows no single breathing state
+
+
+class NotVolumes(InputError):
+    """The slices form no volumes, but look like a slice-by-slice scan."""
 
 
 @dataclass(frozen=True)
@@ -140,7 +145,7 @@ def series_by_phase(series: Sequence[DicomSeries]) -> tuple[str, list[DicomSerie
 
 def _sweeps(folder: DicomFolder, chosen: list[DicomSeries]) -> SeriesInput:
     stacks = group_by_plane([piece for series in chosen for piece in series.slices])
-    _require_one_stack(stacks, folder.path)
+    _require_one_stack(stacks, folder.path, NotVolumes)
     pieces, counts = [piece for group in stacks[0] for piece in group], np.array([len(g) for g in stacks[0]])
     position_of = np.repeat(np.arange(len(counts)), counts)
     order, timing = order_slices([piece.stamps for piece in pieces], position_of, folder.path)
@@ -156,7 +161,8 @@ def _sweeps(folder: DicomFolder, chosen: list[DicomSeries]) -> SeriesInput:
         # Only a scan that was stopped in its last sweep still shows which slices belong together.
         stopped = timing.times is not None and np.ptp(counts) == 1 and turns.max() == turns.size - 1
         if not stopped or (turns.max(1)[:-1] > turns.min(1)[1:]).any():
-            raise InputError(
+            slow = timing.slice_times is not None and np.ptp(timing.slice_times[turns[0]]) > LONGEST_SWEEP_S
+            raise (NotVolumes if slow else InputError)(
                 f"{folder.path}: slice positions have {counts.min()} to {counts.max()} images; files are missing"
             )
         notes.append("Left out: the last frame, which is incomplete.")
@@ -172,9 +178,11 @@ def _sweeps(folder: DicomFolder, chosen: list[DicomSeries]) -> SeriesInput:
     )
 
 
-def _require_one_stack(stacks: list[list[list[LooseSlice]]], where: Path) -> None:
+def _require_one_stack(
+    stacks: list[list[list[LooseSlice]]], where: Path, error: type[InputError] = InputError
+) -> None:
     if len(stacks) > 1:
-        raise InputError(f"{where}: holds slices of {len(stacks)} orientations, which do not form volumes")
+        raise error(f"{where}: holds slices of {len(stacks)} orientations, which do not form volumes")
 
 
 class _Frame:

@@ -90,9 +90,9 @@ JOBS = {
         Job("track", "follow targets in 3D, one slice at a time", TrackSettings, (SCAN_INPUT,)),
         Job(
             "breathhold",
-            "fuse a free-breathing series into one sharp, quiet volume",
+            "fuse a free-breathing series or slice-by-slice scan into one sharp, quiet volume",
             BreathholdSettings,
-            (SCAN_INPUT,),
+            (("input", f"{SCAN_INPUT[1]}; or {_RESULT_INPUT[1]}"),),
         ),
         Job(
             "compound",

@@ -10,34 +10,51 @@ from respmotion.errors import InputError
 from respmotion.io.dicom.derived import DerivedSeries
 from respmotion.io.images import VOLUME_ENDINGS, write_field, write_volume
 from respmotion.io.limits import require_room
-from respmotion.io.series import SeriesInput, read_masks, read_series
+from respmotion.io.series import LONGEST_SWEEP_S, NotVolumes, SeriesInput, read_masks, read_series
 from respmotion.io.tables import write_table
 from respmotion.io.traces import read_trace
 from respmotion.jobs.masks import check_mask_frame
 from respmotion.jobs.report import Report
 from respmotion.learning import require_packages
 from respmotion.parallel import each
+from respmotion.reconstruction.store import MANIFEST
 from respmotion.registration.warping import resampled
 from respmotion.settings.breathhold import BreathholdSettings
 from respmotion.values import Volume
 
-_LONGEST_SWEEP_S = 2.0  # half a breath
-
 
 def run(source: Path, settings: BreathholdSettings, report: Report) -> None:
-    with report.timed("read"):
+    with report.timed("find"):
+        found = _volumes_in(source, settings)
+    if found:
+        _fuse_volumes(found, settings, report)
+    else:
+        from respmotion.jobs import breathhold_slices
+
+        breathhold_slices.run(source, settings, report)
+
+
+def _volumes_in(source: Path, settings: BreathholdSettings) -> SeriesInput | None:
+    """None for a slice-by-slice scan, or its reconstruction."""
+    if settings.slice_by_slice or (source / MANIFEST).is_file():
+        return None
+    try:
         found = read_series(source, settings.series)
+    except NotVolumes:
+        return None
+    return found if (found.sweep_seconds or 0) <= LONGEST_SWEEP_S else None
+
+
+def _fuse_volumes(found: SeriesInput, settings: BreathholdSettings, report: Report) -> None:
+    if settings.voxel:
+        raise InputError("--voxel is for a slice-by-slice scan; volumes are fused on their own grid")
+    with report.timed("read"):
         series = found.frames
         if settings.frame_interval:
             series = replace(series, times=settings.frame_interval * np.arange(len(series)))
         masks = read_masks(settings.mask) if settings.mask else None
         trace = read_trace(settings.trace) if settings.trace else None
         derived = DerivedSeries(next(iter(found.dicom_files), None)) if settings.dicom else None
-    if (found.sweep_seconds or 0) > _LONGEST_SWEEP_S:
-        raise InputError(
-            f"{source}: each volume took {found.sweep_seconds:.1f} s slice by slice, so it shows no single "
-            "breathing state; reconstruct it first, and fuse the bins"
-        )
     if settings.save_fields and not settings.compact_fields:
         require_room(report.folder, 12 * len(series) * series[0].voxels.size, f"{len(series)} fields")
     with report.timed("fuse"):

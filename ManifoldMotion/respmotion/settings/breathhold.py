@@ -100,6 +100,20 @@ class BreathholdSettings(VolumeOutput, FusionSettings, SeriesChoice):
         limits=(0.001, 600),
         advanced=True,
     )
+    slice_by_slice: bool = setting(
+        False,
+        "Slice by slice",
+        "The input is a slice-by-slice scan, although its files do not give each slice a time.",
+        advanced=True,
+    )
+    voxel: float | None = setting(
+        None,
+        "Voxel size",
+        "Of the volume made from a slice-by-slice scan. Default: the pixel size, or more for a very large scan.",
+        unit="mm",
+        limits=(0.3, 10),
+        advanced=True,
+    )
     dicom: bool = setting(False, "Write DICOM", "Also write derived DICOM, in the study of the DICOM input.")
     save_fields: bool = setting(
         False, "Keep motion fields", "Write the field from the reference to each frame."

@@ -99,7 +99,7 @@ def hold_slices(
 
     unexplained = _unexplained(np.hstack(list(stream(misses, tested)))) if tested else None
     add([(n % 2, frame) for n, frame in enumerate(tested)])
-    solver.improve(2)
+    solver.improve(2, last=True)
     volume = Volume(pixels.in_units(solver.voxels), grid)
     uncertainty = Volume(solver.standard_error() * np.float32(pixels.contrast), grid)
     return SharpVolume(volume, uncertainty, weights / weights.sum(), float(solver.unseen.mean()), unexplained)

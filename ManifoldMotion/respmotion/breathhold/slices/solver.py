@@ -36,16 +36,17 @@ class Solver:
         self._weigh([np.zeros(stack.lattice.shape, np.float32) for stack in stacks])
         self.voxels, self._rounds = self._first_guess(), 0
 
-    def improve(self, rounds: int) -> None:
-        """By the stacks' sums as they are now."""
+    def improve(self, rounds: int, last: bool = False) -> None:
+        """By the stacks' sums as they are now. The `last` call says whether the volume has settled."""
         for _ in track(range(rounds), "Sharpening"):
             # The first guess is blurred, so its misses would pass every edge off as scatter.
             if self._rounds:
                 self._weigh([stack.scatter(self.voxels) for stack in self._stacks])
             self.voxels, change = self._minimised(self._vector, self.voxels)
             self._rounds += 1
-        shortfall = f"its last step changed the volume by {change:.1%} of the contrast"
-        note_convergence("Least squares of the slices", change <= _UNSETTLED, shortfall)
+        if last:
+            shortfall = f"its last step changed the volume by {change:.1%} of the contrast"
+            note_convergence("Least squares of the slices", change <= _UNSETTLED, shortfall)
 
     @property
     def unseen(self) -> np.ndarray:
