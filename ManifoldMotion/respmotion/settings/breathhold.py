@@ -109,7 +109,7 @@ class BreathholdSettings(VolumeOutput, FusionSettings, SeriesChoice):
     voxel: float | None = setting(
         None,
         "Voxel size",
-        "Of the volume made from a slice-by-slice scan. Default: the pixel size, or more for a very large scan.",
+        "Of the volume made from a slice-by-slice scan. Default: 2 mm, or that of smaller pixels.",
         unit="mm",
         limits=(0.3, 10),
         advanced=True,

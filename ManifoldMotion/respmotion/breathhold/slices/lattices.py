@@ -9,7 +9,8 @@ from respmotion.errors import InputError
 from respmotion.values import Grid, SliceScan
 from respmotion.values.stack import Stack
 
-MOST_VOXELS = 8e6  # of all lattices together, at about 150 bytes each
+MOST_VOXELS = 6e6  # of all lattices together, at about 180 bytes each
+_USUAL_VOXEL_MM = 2.0  # a quarter of a usual slice; smaller pixels are kept, and larger ones at most halved
 _OBLIQUE_COST = 1.5  # for the matrix that interpolates a lattice whose axes are not the volume's
 
 
@@ -21,7 +22,8 @@ def lattices_for(
     for number, stack in list(enumerate(scan.stacks))[1:]:
         frames = np.flatnonzero(usable & np.isin(scan.position_of, stack.members))
         reaches[number] = held.reach(frames, stack.grid.normal) + thickness_of(scan, stack)
-    size = voxel_mm or float(scan.stacks[0].grid.spacing[1:].min())
+    pixel = scan.stacks[0].grid.spacing[1:].min()
+    size = voxel_mm or float(np.clip(_USUAL_VOXEL_MM, pixel / 2, pixel))
     while True:
         grid = _volume_grid(scan, size)
         others = {n: _stack_lattice(scan.stacks[n], grid, reach) for n, reach in reaches.items()}

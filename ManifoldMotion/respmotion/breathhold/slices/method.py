@@ -45,7 +45,7 @@ def hold_slices(
     motion: not forward, with weights for each frame of `scan`
     state: the weights to hold, (mode,)
     usable: (frame,) of bool
-    voxel_mm: by default the first stack's pixel size, or as much more as the size limit asks for
+    voxel_mm: by default about 2 mm or the first stack's finer pixels, or as much more as the size limit asks for
     """
     if motion.forward or not len(motion) == len(usable) == len(scan):
         raise InputError("the motion must lead from each slice of the scan to its reference")
