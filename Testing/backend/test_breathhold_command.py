@@ -108,4 +108,5 @@ def test_bad_input_is_refused_in_one_line(refusal, phases, scan_folder, tmp_path
     assert "--frame-interval" in refusal("breathhold", dicom, "--trace", trace)
     assert "0 to 5" in refusal("breathhold", dicom, "--reference", 6)
     assert "DICOM input" in refusal("breathhold", empty, "--dicom")
-    assert "reconstruct it first" in refusal("breathhold", scan_folder)
+    assert "is for a series of volumes" in refusal("breathhold", scan_folder, "--mask", empty)
+    assert "is for a slice-by-slice scan" in refusal("breathhold", dicom, "--voxel", 2)

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-import respmotion
 from respmotion.breathhold.slices.columns import Columns
 from respmotion.breathhold.slices.method import hold_slices
 from respmotion.errors import InputError
@@ -14,7 +13,7 @@ from respmotion.simulation.breathing import breathing
 from respmotion.simulation.slices import SimulatedScan
 from respmotion.values import Grid, SlicePosition, SliceScan, Timing
 from support.dicom import oblique
-from support.scans import altered, with_noise_at
+from support.scans import with_noise_at
 
 AXES = {"axial": np.eye(3)[::-1], "sagittal": np.array([[-1, 0, 0], [0, 0, -1], [0, 1, 0]])}
 HELD = 7
@@ -71,10 +70,9 @@ def test_sagittal_slices_lose_nothing_and_a_second_stack_adds_to_them(subject):
     assert 0 < alone < both - 1
 
 
-def test_neither_unusable_slices_nor_settling_brightness_reach_the_volume(axial):
+def test_unusable_slices_do_not_reach_the_volume(axial):
     usable = np.arange(len(axial.scan)) % 11 > 0
-    scan = altered(axial.scan, lambda images, share: images * (1 + 0.5 * (share < 0.2)))
-    held = hold(axial, with_noise_at(scan, np.flatnonzero(~usable)), usable)
+    held = hold(axial, with_noise_at(axial.scan, np.flatnonzero(~usable)), usable)
     assert gain_db(axial, held.volume) > 3
     assert np.array_equal(held.weights > 0, usable)
 

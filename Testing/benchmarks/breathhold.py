@@ -1,4 +1,4 @@
-"""Ten phases of 512 x 512 x 140, from DICOM to the result folder."""
+"""Ten phases of 512 x 512 x 140, from DICOM to the result folder; and one volume from a reconstruction."""
 
 import tempfile
 from pathlib import Path
@@ -17,3 +17,13 @@ with tempfile.TemporaryDirectory() as scratch:
     took, peak = run_command("breathhold", folder / "dicom", "-o", folder / "out")
     verdict("4D CT: whole command", took, 180, "s")
     verdict("4D CT: peak memory", peak, 4, "GB")
+
+with tempfile.TemporaryDirectory() as scratch:
+    folder = Path(scratch)
+    run_command(
+        "simulate", "-o", folder / "scan", "--positions=30", "--samples=100", "--pixel=1.5", "--seed=5"
+    )
+    run_command("reconstruct", folder / "scan/dicom", "-o", folder / "4d")
+    took, peak = run_command("breathhold", folder / "4d", "-o", folder / "out")
+    verdict("3,000 slices: whole command", took, 15, "s")
+    verdict("3,000 slices: peak memory", peak, 1.5, "GB")

@@ -7,8 +7,10 @@ import numpy as np
 
 from respmotion.breathhold.slices.method import SharpVolume, hold_slices
 from respmotion.errors import InputError
-from respmotion.io.dicom.derived import DerivedSeries, file_holding
+from respmotion.io.dicom.derived import DerivedSeries
+from respmotion.io.dicom.folder import DicomFolder
 from respmotion.io.images import VOLUME_ENDINGS, write_volume
+from respmotion.io.scans import find_images
 from respmotion.io.tables import write_table
 from respmotion.jobs import JOBS
 from respmotion.jobs.report import Report
@@ -69,18 +71,18 @@ def _frames_in_state(result: Reconstruction, reference: str) -> np.ndarray:
 
 def run(source: Path, settings: BreathholdSettings, report: Report) -> None:
     """`source` is a reconstruction's folder, or a raw scan, which is reconstructed first."""
-    folder = source
+    folder, derived = source, None
     _refuse(_FOR_VOLUMES, settings, "is for a series of volumes, and this is a slice-by-slice scan")
     if (source / MANIFEST).is_file():
         _refuse(_FOR_RAW_SCANS, settings, "needs the scan itself, and this is a reconstruction")
     else:
         folder = report.folder / RECONSTRUCTION
+        derived = DerivedSeries(_dicom_file(source, settings.series)) if settings.dicom else None
         with report.timed("reconstruct"):
             wanted = ReconstructSettings(series=settings.series, navigator=settings.trace)
             JOBS["reconstruct"].run([source], folder, wanted, pictures=report.pictures)
     result = open_reconstruction(folder)
     report.inherit(folder)
-    derived = DerivedSeries(file_holding(source, result.scan)) if settings.dicom else None
     with report.timed("fuse"):
         held = hold_reconstruction(result, settings, settings.voxel)
     with report.timed("write"):
@@ -95,6 +97,11 @@ def run(source: Path, settings: BreathholdSettings, report: Report) -> None:
 
         with report.timed("draw"):
             draw_sharp_volume(held.reference, held, result.signal, report.folder / "overview.png")
+
+
+def _dicom_file(source: Path, series: str | None) -> Path | None:
+    found = find_images(source)
+    return found.choose(series)[0].slices[0].file if isinstance(found, DicomFolder) else None
 
 
 def _refuse(names: tuple[str, ...], settings: BreathholdSettings, reason: str) -> None:

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,14 +9,16 @@ from respmotion.io.images import VOLUME_ENDINGS, write_field, write_volume
 from respmotion.io.series import read_series
 from respmotion.io.tables import write_table
 from respmotion.jobs.report import Report
+from respmotion.motion.series.fit import from_frame
 from respmotion.parallel import each
 from respmotion.pet.bound import centre_bound
 from respmotion.pet.lesion import AXES, OFFSETS_MM, lesion_near, most_gained, profiles
-from respmotion.pet.method import Corrected, correct_pet
+from respmotion.pet.method import Corrected, correct_pet, imaged_by
 from respmotion.reconstruction.bins import sort_into_bins
 from respmotion.reconstruction.store import MANIFEST, open_reconstruction
 from respmotion.settings.pet import PetSettings
 from respmotion.values import Grid, VolumeSeries
+from respmotion.values.motion import MotionModel
 
 _TO_RAS = np.array([-1, -1, 1])  # only to tell the user where Slicer shows a point
 _MOTION_LEFT = 0.35  # of what the gates showed
@@ -34,16 +37,13 @@ def run(source: Path, settings: PetSettings, report: Report) -> None:
         in_headers, unit, in_counts = (
             dicom_gating(gates.dicom_files) if gates.dicom_files else (None, "", None)
         )
-        motion, in_bins, depths = _motion(settings.motion, count, table, settings.binning, report)
+        motion, in_bins, reference = _motion(settings.motion, count, table, settings, report)
     known = {
         "the gate table": table.durations if table else None,
         "their headers": in_headers,
         "the bins": in_bins,
     }
     origin = next((name for name, durations in known.items() if durations is not None), "")
-    reference = settings.reference
-    if depths is not None and reference.startswith("end-"):  # a reconstruction already knows its exhale
-        reference = str(depths.argmin() if reference == "end-exhale" else depths.argmax())
     with report.timed("correct"):
         frames = gates.frames.kept(_KEPT_BYTES)
         done = correct_pet(frames, motion, known.get(origin), reference, in_counts)
@@ -64,7 +64,7 @@ def run(source: Path, settings: PetSettings, report: Report) -> None:
             lambda n: write_field(report.folder / f"fields/{n:03}.nrrd", done.motion.field(n).on(grid)),
             range(count),
         )
-    _check(done, point is None or bool(motion[0].grid.holds(point)), report)
+    _check(done, point is None or bool(imaged_by(motion).holds(point)), report)
     _describe_lesion(
         frames, done, most_gained(done.corrected, done.uncorrected) if point is None else point, unit, report
     )
@@ -85,11 +85,11 @@ def _point(text: str | None, grid: Grid) -> np.ndarray | None:
 
 
 def _motion(
-    path: Path, count: int, table: GateTable | None, binning: str, report: Report
-) -> tuple[VolumeSeries, np.ndarray | None, np.ndarray | None]:
-    """A frame for each gate; and, where they follow from it, the time that each stands for and its depth of breath."""
+    path: Path, count: int, table: GateTable | None, settings: PetSettings, report: Report
+) -> tuple[VolumeSeries | MotionModel, np.ndarray | None, str]:
+    """The motion of each gate; the time that each stands for, where that follows from it; and the reference."""
     if not (path / MANIFEST).is_file():
-        return read_series(path).frames, None, None
+        return read_series(path).frames, None, settings.reference
     result = open_reconstruction(path)
     report.inherit(path)
     if table and table.windows is not None:
@@ -99,15 +99,29 @@ def _motion(
             )
         members = [table.frames_in(gate, times, result.scan.timing.start) for gate in range(count)]
         durations = None
-    elif binning == "none":
+    elif settings.binning == "none":
         raise InputError(
             "to take motion from a reconstruction, give the gates' times with --gates, or their --binning"
         )
     else:
-        members = sort_into_bins(result, max(count, 2), binning).members
+        members = sort_into_bins(result, max(count, 2), settings.binning).members
         durations = np.array([len(frames) for frames in members])
-    depths = np.array([result.signal[frames].mean() for frames in members])
-    return VolumeSeries(len(members), lambda gate: result.typical_of(members[gate])), durations, depths
+    gate = _reference_gate(settings.reference, np.array([result.signal[frames].mean() for frames in members]))
+    if result.motion is None:
+        return VolumeSeries(len(members), lambda n: result.typical_of(members[n])), durations, str(gate)
+    weights = np.array([result.motion.weights[frames].mean(0) for frames in members])
+    model = from_frame(replace(result.motion, weights=weights, uncertainty=None), gate)
+    return replace(model, reference=result.typical_of(members[gate])), durations, str(gate)
+
+
+def _reference_gate(wanted: str, depths: np.ndarray) -> int:
+    """A reconstruction already knows its exhale."""
+    if not wanted.isdecimal():
+        place = {"end-exhale": 0, "median": len(depths) // 2, "end-inhale": -1}[wanted]
+        return int(np.argsort(depths, kind="stable")[place])
+    if int(wanted) >= len(depths):
+        raise InputError(f"--reference: there are only the gates 0 to {len(depths) - 1}")
+    return int(wanted)
 
 
 def _check(done: Corrected, point_is_shown: bool, report: Report) -> None:

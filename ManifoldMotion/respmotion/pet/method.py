@@ -4,7 +4,7 @@ from functools import cached_property
 import numpy as np
 
 from respmotion.errors import InputError
-from respmotion.motion.series.fit import SeriesFit, fit_series
+from respmotion.motion.series.fit import fit_series
 from respmotion.motion.series.survey import Survey
 from respmotion.parallel import stream
 from respmotion.pet.weights import weigh_gates
@@ -41,12 +41,13 @@ class Corrected:
 
 def correct_pet(
     gates: VolumeSeries,
-    motion: VolumeSeries,
+    motion: VolumeSeries | MotionModel,
     durations: np.ndarray | None = None,
     reference: str = "end-exhale",
     in_counts: bool | None = None,
 ) -> Corrected:
-    """`motion` has a frame for each gate, on any grid.
+    """`motion` has a frame for each gate, on any grid. Or it is a forward model with weights for each gate, whose
+    reference volume shows the gate with the number `reference`.
 
     `in_counts` says whether the gates hold counts, or rates such as Bq/ml and SUV. By default their values decide.
     """
@@ -67,14 +68,14 @@ def correct_pet(
     activity = before.sum(0).clip(0)
     if not activity.any():
         raise InputError("all PET gates are empty")
-    shown = motion[0].grid.holds(coarse.points())
+    imaged = imaged_by(motion)
+    shown = imaged.holds(coarse.points())
     covered = float(activity[shown].sum() / activity.sum())
-    if covered < _LEAST_COVERED and grid.holds(motion[0].grid.coarsened(10).points()).mean() < 0.8:
+    if covered < _LEAST_COVERED and grid.holds(imaged.coarsened(10).points()).mean() < 0.8:
         raise InputError(
             f"PET and motion series do not cover the same space: {covered:.0%} of the activity lies in both"
         )
-    fitted = _fitted(motion, reference)
-    model = fitted.motion
+    model, number = _model(motion, reference)
     after, seen = map(
         np.array, zip(*(warp(volume, model.field(n), coarse) for n, volume in enumerate(smooth)))
     )
@@ -99,7 +100,7 @@ def correct_pet(
         Volume(corrected, grid),
         Volume(uncorrected, grid),
         model,
-        fitted.reference_frame,
+        number,
         weights,
         covered,
         variance_after / (variance_before + _ROUNDING),
@@ -137,7 +138,22 @@ def _differences(
     return variance, float(np.sqrt(np.average(shifts**2, 0, weights)))
 
 
-def _fitted(motion: VolumeSeries, reference: str) -> SeriesFit:
+def imaged_by(motion: VolumeSeries | MotionModel) -> Grid:
+    """Where the motion was seen."""
+    if isinstance(motion, VolumeSeries):
+        return motion[0].grid
+    return motion.reference.grid if motion.reference else motion.grid
+
+
+def _model(motion: VolumeSeries | MotionModel, reference: str) -> tuple[MotionModel, int]:
+    """From the reference gate to each gate, and that gate's number."""
+    if isinstance(motion, MotionModel):
+        if not (motion.forward and reference.isdecimal() and int(reference) < len(motion)):
+            raise InputError(
+                "a motion model must lead from one gate to the others; give that gate as reference"
+            )
+        return motion, int(reference)
+
     def shrunk(frame: int) -> Volume:
         small = Images.of(motion[frame]).shrunk(_FINEST_MM)
         return Volume(small.voxels[0], small.grid)
@@ -146,7 +162,8 @@ def _fitted(motion: VolumeSeries, reference: str) -> SeriesFit:
     survey = Survey.of(series)
     if not survey.ordinary.all():
         raise InputError(f"frame {survey.ordinary.argmin()} of the motion series is unlike all the others")
-    return fit_series(series, reference, survey)
+    fitted = fit_series(series, reference, survey)
+    return fitted.motion, fitted.reference_frame
 
 
 def _mean(

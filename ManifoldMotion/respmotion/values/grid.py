@@ -97,6 +97,10 @@ class Grid:
         steps = self.steps * (intervals.clip(1) / fewer.clip(1))[:, None]
         return replace(self, shape=tuple(fewer + 1), steps=steps)
 
+    def halved(self) -> "Grid":
+        """With one more voxel between each two."""
+        return replace(self, shape=tuple(2 * n - 1 for n in self.shape), steps=self.steps / 2)
+
     def cropped(self, box: tuple[slice, ...]) -> "Grid":
         spans = [range(n)[part] for n, part in zip(self.shape, box)]
         steps = self.steps * [[span.step] for span in spans]

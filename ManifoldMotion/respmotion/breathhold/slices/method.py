@@ -42,6 +42,7 @@ def hold_slices(
 
     Breathing carries tissue through the slices, so they sample it at many depths, and so does a second orientation.
 
+    scan: of an even brightness
     motion: not forward, with weights for each frame of `scan`
     state: the weights to hold, (mode,)
     usable: (frame,) of bool

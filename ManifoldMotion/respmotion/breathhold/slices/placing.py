@@ -10,9 +10,9 @@ from respmotion.values.sampling import LinearSampler
 
 _NODE_MM = 8.0  # about half the distance between a motion model's nodes
 _SLICES_APART_MM = 1000.0  # stacks the slices' own 2D fields into one 3D field in which they cannot meet
-# A pixel counts half if it must be moved this far, or if the motion around it is strained this much.
-_HALF_WEIGHT_MM, _HALF_WEIGHT_STRAIN = 12.0, 0.15
-_POWER = 2
+# A pixel counts a quarter if it must be moved this far, or if the motion around it is strained this much, as it is
+# where organs slide. Chosen like the constants in solver.py.
+_FAR_MM, _STRAINED = 25.0, 0.1
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,7 @@ class HeldState:
     def __init__(self, motion: MotionModel, weights: np.ndarray) -> None:
         self.motion, self.weights = motion, weights
         nodes = motion.grid
-        finer = Grid(tuple(2 * n - 1 for n in nodes.shape), nodes.origin, nodes.steps / 2)
-        self._back = motion.field_of(weights).inverse(finer)
+        self._back = motion.field_of(weights).inverse(nodes.halved())
         slopes = [np.gradient(motion.modes, nodes.spacing[axis], axis=2 + axis) for axis in nodes.axes]
         self._slopes = [MotionModel(nodes, slope, motion.weights, forward=False) for slope in slopes]
         rows, apart = motion.modes.reshape(len(weights), -1), motion.weights - weights
@@ -71,7 +70,7 @@ def placed(images: np.ndarray, plane: Grid, frames: np.ndarray, held: HeldState,
     nodes = sheet.coarsened(_NODE_MM)
     moves, strains = held.moves(frames, nodes.points()[0])
     through, down, across = np.moveaxis(moves @ lattice.directions.T.astype(np.float32), -1, 0)
-    doubt = (moves**2).sum(-1) / _HALF_WEIGHT_MM**2 + strains / _HALF_WEIGHT_STRAIN**2
+    doubt = (moves**2).sum(-1) / _FAR_MM**2 + strains / _STRAINED**2
 
     stacked = Grid(through.shape, np.zeros(3), np.diag([_SLICES_APART_MM, *nodes.spacing[1:]]))
     back = DisplacementField(np.array([np.zeros_like(down), down, across]), stacked).inverse().vectors[1:]
@@ -80,7 +79,7 @@ def placed(images: np.ndarray, plane: Grid, frames: np.ndarray, held: HeldState,
 
     to_pixels = nodes.steps[1:] @ np.linalg.inv(plane.steps)[:, 1:]
     pixels = np.tensordot(to_pixels.T, sources, 1) + plane.to_indices(nodes.origin)[1:, None, None, None]
-    on_nodes = np.array([*pixels, depth + through / lattice.spacing[0], (1 + doubt) ** -_POWER], np.float32)
+    on_nodes = np.array([*pixels, depth + through / lattice.spacing[0], (1 + doubt) ** -2], np.float32)
     on_sheet = separable.apply(separable.between(nodes, sheet)[1:], on_nodes)
     pixels, depths, weights = on_sheet[:2], on_sheet[2], on_sheet[3]
     for along, size in zip(pixels, plane.shape[1:]):

@@ -9,9 +9,10 @@ from respmotion.motion.series.alignment import Alignment, seen_from
 from respmotion.motion.series.modes import whole_motion
 from respmotion.motion.series.organs import carried, frame_drawn_on, moving_organs
 from respmotion.motion.series.survey import Survey, time_weights
+from respmotion.parallel import each
 from respmotion.registration.masks import signed_distance
 from respmotion.registration.pyramid import voxel_size
-from respmotion.values import Grid, Volume, VolumeSeries
+from respmotion.values import DisplacementField, Grid, Volume, VolumeSeries
 from respmotion.values.motion import MotionModel
 
 _MASK_MM = 2.5  # masks in 3D are kept no finer
@@ -72,6 +73,23 @@ def from_mid_position(motion: MotionModel, shares: np.ndarray) -> MotionModel:
     """The same mappings, from where each point is on average. `shares` (frame,) of the time sum to one."""
     fields = [motion.field(frame) for frame in range(len(motion))]
     return whole_motion(seen_from(motion.field_of(shares @ motion.weights), fields))
+
+
+def from_frame(motion: MotionModel, frame: int) -> MotionModel:
+    """A model that leads from each frame to its reference, turned to lead from `frame` to each frame.
+
+    Point x of `frame` lies in frame n at the y for which y + u_n(y) = x + u_frame(x).
+    """
+    nodes = motion.grid.halved()  # an inverse bends between the nodes of its field
+    points = nodes.points().reshape(-1, 3)
+    tissue = points + motion.field(frame).at(points)
+
+    def field(n: int) -> DisplacementField:
+        if n == frame:
+            return DisplacementField.zero(nodes)
+        return DisplacementField((motion.field(n).sources(tissue) - points).T.reshape(3, *nodes.shape), nodes)
+
+    return whole_motion(each(field, range(len(motion)), "Following the motion"))
 
 
 def _mask_grid(grid: Grid, mm: float) -> Grid:
