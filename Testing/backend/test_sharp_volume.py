@@ -1,5 +1,7 @@
 """One isotropic volume from thick slices."""
 
+import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -8,9 +10,14 @@ import pytest
 from respmotion.breathhold.slices.columns import Columns
 from respmotion.breathhold.slices.method import hold_slices
 from respmotion.errors import InputError
+from respmotion.io.series import read_one_volume
+from respmotion.jobs import JOBS
 from respmotion.registration.warping import resampled
+from respmotion.settings.breathhold import BreathholdSettings
+from respmotion.settings.simulate import SimulateSettings
 from respmotion.simulation.breathing import breathing
-from respmotion.simulation.slices import SimulatedScan
+from respmotion.simulation.export import write_scan
+from respmotion.simulation.slices import SimulatedScan, simulate_scan
 from respmotion.values import Grid, SlicePosition, SliceScan, Timing
 from support.dicom import oblique
 from support.scans import with_noise_at
@@ -100,3 +107,41 @@ def test_too_many_voxels_are_refused(axial):
     motion = axial.motion(Grid.axial((2,) * 3, 100))
     with pytest.raises(InputError, match=r"this scan allows 0\.5 mm"):
         hold_slices(axial.scan, motion, motion.weights[0], np.ones(len(motion), bool), 0.3)
+
+
+@pytest.fixture(scope="module")
+def from_dicom(subject, tmp_path_factory):
+    """The whole job, with the motion that the reconstruction finds."""
+    settings = SimulateSettings(orientation="axial", positions=12, samples=24, pixel=4)
+    made, folder = simulate_scan(settings, subject), tmp_path_factory.mktemp("slices")
+    write_scan(folder / "dicom", made.scan, settings.thickness)
+    settings = BreathholdSettings(reference="mid-position", voxel=3, dicom=True)
+    return made, folder, JOBS["breathhold"].run([folder / "dicom"], folder / "out", settings, pictures=False)
+
+
+def test_a_raw_scan_gives_its_mid_position(from_dicom):
+    made, folder, report = from_dicom
+    assert {check["outcome"] for check in report["checks"]} == {"passed"}
+    volume, middle = read_one_volume(folder / "out/dicom"), made.path().mean(0)
+    assert volume.grid.spacing == pytest.approx([3, 3, 3])
+    near = resampled(volume, Grid.axial((17,) * 3, 1, middle - 8))
+    assert near.grid.points()[near.voxels > 400].mean(0) == pytest.approx(middle, abs=1.2)
+
+
+def test_a_reconstruction_is_held_at_a_frame_and_passes_on_its_faults(from_dicom, tmp_path, refusal):
+    made, folder, _ = from_dicom
+    source = shutil.copytree(folder / "out/reconstruction", tmp_path / "4d")
+    content = json.loads((source / "report.json").read_text())
+    content["checks"][0]["outcome"] = "failed"
+    (source / "report.json").write_text(json.dumps(content))
+    frame = int(np.argsort(made.states[:, 0])[200])
+    report = respmotion.run("breathhold", source, output=tmp_path / "out", reference=frame, voxel=3)
+    assert [c["check"] for c in report["checks"] if c["outcome"] == "failed"] == [
+        content["checks"][0]["check"]
+    ]
+    volume, stack = (respmotion.read_volume(tmp_path / f"out/{n}.nrrd") for n in ("breathhold", "reference"))
+    assert gain_db(made, volume, stack, frame) > 1.5
+    assert "0 to 287" in refusal("breathhold", source, "--reference", 288)
+    assert "needs the scan itself" in refusal("breathhold", source, "--dicom")
+    with pytest.raises(InputError, match="no 3D motion"):
+        respmotion.hold_reconstruction(replace(respmotion.open_reconstruction(source), motion=None))

@@ -163,3 +163,14 @@ def test_a_lone_volume_and_an_empty_segmentation_are_refused(app, fuser, breathi
     fuser.enter("Segmentation:", "Nothing")
     fuser.run("Fuse")
     assert app.messages.pop() == "The segmentation is empty"
+
+
+def test_a_slice_by_slice_scan_gives_an_isotropic_volume_beside_its_stack(fuser, scan_folder):
+    fuser.open_everything()
+    fuser.enter("Folder:", scan_folder)
+    fuser.enter("Voxel size:", "4")
+    fuser.run("Fuse")
+    fused = fuser.logic.state.reference("Result")
+    assert shown(fused).grid.spacing == pytest.approx([4, 4, 4])
+    assert fused.GetNodeReference("Reference").GetName() == "Interpolated slices"
+    assert outcomes(fused.GetNodeReference("Checks"))["Do the slices fit the volume?"] == "Passed"
