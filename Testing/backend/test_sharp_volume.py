@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import respmotion
 from respmotion.breathhold.slices.columns import Columns
 from respmotion.breathhold.slices.method import hold_slices
 from respmotion.errors import InputError

@@ -59,7 +59,7 @@ def add_result(folder: Path, report: Report, summary: str, source: Source) -> No
     parts = {
         "Reference": reference,
         "Uncertainty": uncertainty,
-        "Chart": _chart(folder, fused),
+        "Chart": _chart(folder, report["left_out"], fused),
         "Checks": charts.add_checks(report["checks"], fused, _QUESTIONS),
     }
     if not of_slices:
@@ -71,7 +71,7 @@ def add_result(folder: Path, report: Report, summary: str, source: Source) -> No
     return fused
 
 
-def _chart(folder: Path, fused: Node) -> Node:
+def _chart(folder: Path, left_out: list[int], fused: Node) -> Node:
     rows = list(csv.DictReader((folder / "weights.csv").read_text().splitlines()))
     frames, signal, weights = (
         np.array([row[name] for row in rows], float) for name in ("frame", "signal", "weight")
@@ -83,8 +83,8 @@ def _chart(folder: Path, fused: Node) -> Node:
     charts.add_series(
         chart, "Weight, of the largest", frames, weights / weights.max(), charts.BLUE, size=size
     )
-    if (out := weights == 0).any():
-        charts.add_series(chart, "Left out", frames[out], signal[out], charts.RED, size=size + 3)
+    if left_out:
+        charts.add_series(chart, "Left out", frames[left_out], signal[left_out], charts.RED, size=size + 3)
     return chart
 
 

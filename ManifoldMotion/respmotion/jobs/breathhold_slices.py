@@ -96,7 +96,9 @@ def run(source: Path, settings: BreathholdSettings, report: Report) -> None:
         from respmotion.jobs.pictures.breathhold import draw_sharp_volume
 
         with report.timed("draw"):
-            draw_sharp_volume(held.reference, held, result.signal, report.folder / "overview.png")
+            draw_sharp_volume(
+                held.reference, held, result.signal, result.trusted, report.folder / "overview.png"
+            )
 
 
 def _dicom_file(source: Path, series: str | None) -> Path | None:

@@ -15,16 +15,18 @@ def draw_breath_hold(held: BreathHold, file: Path) -> None:
     axis = grid.shape.index(1) if 1 in grid.shape else int(abs(grid.directions[:, 1]).argmax())
     organs = held.distance.grid.points()[held.distance.voxels <= max(held.distance.voxels.min(), 0)]
     index = round(float(grid.to_indices(organs.mean(0))[axis].clip(0, grid.shape[axis] - 1)))
-    _draw(held.reference, "One frame", held, held.signal, (axis, index), file)
+    _draw(held.reference, "One frame", held, held.signal, held.weights == 0, (axis, index), file)
 
 
-def draw_sharp_volume(stack: Volume, held: SharpVolume, signal: np.ndarray, file: Path) -> None:
+def draw_sharp_volume(
+    stack: Volume, held: SharpVolume, signal: np.ndarray, trusted: np.ndarray, file: Path
+) -> None:
     """Across the slices, where the two differ: coronal, or sagittal if the slices are coronal."""
     grid = held.volume.grid
     coronal, sagittal = (int(abs(grid.directions[:, patient_axis]).argmax()) for patient_axis in (1, 0))
     # A third of the way across lies the dome of a diaphragm, and half way the mediastinum.
     cut = (coronal, grid.shape[coronal] // 2) if coronal else (sagittal, grid.shape[sagittal] // 3)
-    _draw(stack, "Interpolated slices", held, signal, cut, file)
+    _draw(stack, "Interpolated slices", held, signal, ~trusted, cut, file)
 
 
 def _draw(
@@ -32,6 +34,7 @@ def _draw(
     name: str,
     held: BreathHold | SharpVolume,
     signal: np.ndarray,
+    left_out: np.ndarray,
     cut: tuple[int, int],
     file: Path,
 ) -> None:
@@ -55,9 +58,9 @@ def _draw(
         axes.fill_between(frames, held.weights, step="mid", color="lightsteelblue", linewidth=0)
     axes.set(xlabel="Frame", ylabel="Weight (bars)", ylim=(0, None))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    depth, out = axes.twinx(), held.weights == 0
+    depth = axes.twinx()
     few = isinstance(held, BreathHold)
     depth.plot(frames, signal, ".-" if few else "-", color="black", linewidth=0.8 if few else 0.4)
-    depth.plot(frames[out], signal[out], "x", color="red", markersize=10 if few else 3)
+    depth.plot(frames[left_out], signal[left_out], "x", color="red", markersize=10 if few else 3)
     depth.set(yticks=(0, 1), yticklabels=("Exhale", "Inhale"))
     figure.savefig(file, dpi=90)
