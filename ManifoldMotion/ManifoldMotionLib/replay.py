@@ -63,7 +63,9 @@ def add_replay(folder: Path, report: Report, mask: Path | None) -> Replay:
         )
     else:
         put_points(target := add_node("vtkMRMLMarkupsFiducialNode", "Tracked points", estimate), points)
-    rows = np.loadtxt(folder / "trajectories.csv", delimiter=",", skiprows=1, ndmin=2)[:: len(points)]
+    # Only frame, point, x, y and z: the later columns may be empty.
+    rows = np.loadtxt(folder / "trajectories.csv", delimiter=",", skiprows=1, usecols=range(5), ndmin=2)
+    rows = rows[:: len(points)]
     browser = add_timeline("Tracking", range(int(rows[0, 0]), int(rows[-1, 0]) + 1), None, estimate)
     parts = {"Slice": newest, "Estimate": estimate, "Target": target}
     replay = add_motion(

@@ -174,7 +174,7 @@ def test_solvers_that_fall_short_say_so(narrow, monkeypatch):
     monkeypatch.setattr("respmotion.registration.folding._ROUNDS", 1)
     with pytest.warns(ConvergenceWarning, match="Removal of folds"):
         assert without_folds([rough_field(9)])[0].jacobian().min() < 0
-    monkeypatch.setattr("respmotion.tracking.model._ITERATIONS", 1)
+    monkeypatch.setattr("respmotion.motion.running._ITERATIONS", 1)
     with pytest.warns(ConvergenceWarning, match="conjugate gradient"):
         calibrate(narrow.first(48))
 

@@ -47,7 +47,8 @@ def test_no_length_of_calibration_disables_tracking(subject, length):
     length = length or calibration_length(scan)
     tracker, target = calibrate(scan.first(length)), subject.anatomy.dome - [0, 0, 10]
     for frame in range(length, length + 30):
-        assert tracker.update(scan.slice_at(frame), TIMES[frame]) > 0.6
+        # At inhale, unseen motion through the slice lowers the confidence.
+        assert tracker.update(scan.slice_at(frame), TIMES[frame]) > (0.25 if BREATHS[frame] > 0.3 else 0.6)
         assert abs(tracker.points(target) - subject.trajectory(target, states[[frame]]))[0, 2] < 2.5
 
 

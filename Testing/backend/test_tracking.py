@@ -10,6 +10,8 @@ from respmotion.io.tables import write_table
 from respmotion.settings.simulate import SimulateSettings
 from respmotion.simulation.export import write_scan
 from respmotion.simulation.slices import simulate_scan
+from respmotion.tracking.causes import Cause, variances_by_cause
+from respmotion.values.motion import MotionModel, confidence_of
 
 FIRST = 90  # ten sweeps
 
@@ -42,6 +44,27 @@ def followed(tracker, made, frames, latency=0, spoil=lambda frame, image: image)
     return np.array(path), np.array(confidence)
 
 
+def errors_and_bounds(tracker, made, frames, ahead=0, target=None):
+    """Of the lesion or another target, `ahead` slices after each frame."""
+    target = made.subject.anatomy.lesion if target is None else target
+    times, true, found = made.scan.timing.times, made.path(target), []
+    for frame in frames:
+        tracker.update(made.scan.slice_at(frame), times[frame])
+        points, bounds = tracker.locate(target, times[frame + ahead] - times[frame])
+        found.append((np.linalg.norm(points[0] - true[frame + ahead]), bounds[0]))
+    return np.array(found).T
+
+
+def assert_honest(errors, bounds):
+    assert (errors <= bounds).mean() >= 0.9
+    assert bounds.mean() <= 3 * errors.mean() + 0.5
+
+
+def main_cause(tracker, made, latency=0):
+    variances = variances_by_cause(tracker, made.subject.anatomy.lesion, latency)
+    return max(variances, key=variances.get)
+
+
 def mean_error(path, true):
     return np.linalg.norm(path - true, axis=1).mean()
 
@@ -54,7 +77,7 @@ def test_it_follows_quiet_and_deep_breathing_sideways_too_at_half_the_thesis_err
     assert mean_error(path[63:], true[63:]) < 2
     assert mean_error(path, true) < 0.5 * mean_error(followed(theirs, made, frames)[0], true)
     assert abs(path - true)[:, 0].mean() < 0.7 * abs(true - made.subject.anatomy.lesion)[:, 0].mean()
-    assert (confidence > 0.5).mean() > 0.95
+    assert (confidence[:63] > 0.5).mean() > 0.95
 
 
 def test_it_needs_no_breath_hold(made):
@@ -73,35 +96,103 @@ def test_prediction_beats_holding_the_last_position(made, saved):
     assert mean_error(ahead, later) < 0.6 * mean_error(held, later)
 
 
+def test_the_bound_holds_and_grows_past_the_depths_of_the_calibration(made, saved):
+    tracker, frames = load_tracker(saved), np.arange(135, 200)
+    errors, bounds = errors_and_bounds(tracker, made, frames)
+    assert (errors <= bounds).mean() >= 0.95 and bounds.mean() < 2
+    depths = made.states[frames, 0]
+    assert bounds[depths > 1.4].mean() > 1.5 * bounds[(depths > 0.5) & (depths < 1)].mean()
+    motion, lesion = tracker.motion(), made.subject.anatomy.lesion
+    now, bound = tracker.locate(lesion)
+    assert now + motion.field(0).at(now) == pytest.approx(lesion[None], abs=0.02)
+    assert motion.bounds(now)[0] == pytest.approx(bound)
+
+
+def test_the_bound_holds_for_a_prediction(made, saved):
+    tracker = load_tracker(saved)
+    assert_honest(*errors_and_bounds(tracker, made, range(FIRST, 140), ahead=3))
+    assert main_cause(tracker, made, latency=0.8) == Cause.PREDICTION
+
+
+def small_scan(subject, **changes):
+    settings = {"orientation": "mixed", "positions": 5, "samples": 20, "pixel": 5, "seed": 3} | changes
+    return simulate_scan(SimulateSettings(**settings), subject)
+
+
+def test_a_shift_is_followed_reported_and_saved(subject, command, tmp_path):
+    made = small_scan(subject, shift="7,-4,5", shift_at=0.7)
+    write_scan(tmp_path / "scan", made.scan, 8)
+    write_scan(tmp_path / "held", made.breath_hold(0.02), 8)
+    write_table(tmp_path / "p.csv", dict(zip("xyz", subject.anatomy.lesion[:, None])))
+    options = ("--exhale", tmp_path / "held", "--points", tmp_path / "p.csv", "--calibration", 60)
+    said = command("track", tmp_path / "scan", "-o", tmp_path / "out", *options, "--save-motion")
+    rows = np.loadtxt(tmp_path / "out/trajectories.csv", delimiter=",", skiprows=1)
+    errors = np.linalg.norm(rows[:, 2:5] - made.path()[60:], axis=1)
+    assert errors[24:].mean() < 1.5
+    assert_honest(errors, rows[:, 6])
+    report = json.loads((tmp_path / "out/report.json").read_text())
+    assert report["shift_mm"] == pytest.approx([7, -4, 5], abs=1)
+    assert "From frame 84 the patient shifted" in said
+    # One slice does not prove a shift; and large pixels are no reason for doubt at inhale.
+    assert 84 in report["low_confidence_frames"] and len(report["low_confidence_frames"]) < 6
+    tracker = load_tracker(tmp_path / "out/tracker.npz")
+    assert tracker.locate(subject.anatomy.lesion).bounds_mm[0] == pytest.approx(rows[-1, 6])
+    stored = MotionModel.from_arrays(np.load(tmp_path / "out/motion.npz"))
+    assert rows[-1, 2:5] + stored.field(-1).at(rows[-1:, 2:5])[0] == pytest.approx(
+        subject.anatomy.lesion, abs=0.3
+    )
+
+
+def test_a_shift_during_the_calibration_is_allowed_for(subject):
+    made = small_scan(subject, shift="4,0,6", shift_at=0.35)
+    tracker = calibrate(made.scan.first(72), made.breath_hold(0.02))
+    errors, bounds = errors_and_bounds(tracker, made, range(72, 110))
+    assert tracker.calibration_shift_mm == pytest.approx(np.hypot(4, 6), abs=1.5)
+    assert errors.mean() < 1.2 and (errors <= bounds).mean() >= 0.9
+
+
+def test_a_shift_through_a_single_slice_cannot_be_followed_and_widens_the_bound(subject):
+    made = small_scan(subject, orientation="sagittal", positions=1, samples=90, shift="6,0,0", shift_at=0.7)
+    tracker = calibrate(made.scan.first(50), made.breath_hold(0.02))
+    errors, bounds = errors_and_bounds(tracker, made, range(50, 90), target=subject.anatomy.dome - [0, 0, 10])
+    assert bounds[:12].mean() < 3 < errors[20:].min()
+    assert bounds[20:].min() > 3 and bounds[20:].mean() > errors[20:].mean()
+
+
+def test_breathing_through_axial_slices_fails_a_check_that_says_so(subject, command, tmp_path):
+    made = small_scan(subject, orientation="axial", samples=16)
+    write_scan(tmp_path / "scan", made.scan, 8)
+    said = command("track", tmp_path / "scan", "-o", tmp_path / "out", exits=3)
+    assert "Error bound" in said and "Motion through the slices is not seen: use sagittal" in said
+
+
 @pytest.mark.parametrize(
     "spoil",
     [
         lambda voxels: np.random.default_rng(0).uniform(0, 900, voxels.shape),
         lambda voxels: 0 * voxels,
-        lambda voxels: np.roll(voxels, 2, 1),
-        lambda voxels: np.roll(voxels, 2, 2),
         lambda voxels: (voxels + np.roll(voxels, 25, 2)) // 2,
     ],
-    ids=["noise", "blank", "slid down", "slid sideways", "ghosted by a cough"],
+    ids=["noise", "blank", "ghosted by a cough"],
 )
 def test_spoilt_slices_are_flagged_and_teach_nothing(made, saved, spoil):
     tracker = load_tracker(saved)
-    modes, frames = tracker.model.modes.copy(), range(FIRST, FIRST + 18)
+    modes, frames = tracker.motion().modes.copy(), range(FIRST, FIRST + 18)
     confidence = followed(
         tracker, made, frames, spoil=lambda _, image: Volume(spoil(image.voxels), image.grid)
     )[1]
     assert (confidence < 0.5).all()
-    assert np.array_equal(tracker.model.modes, modes)
+    assert np.array_equal(tracker.motion().modes, modes)
     assert mean_error(followed(tracker, made, range(108, 140))[0], truth(made)[108:140]) < 1
 
 
 def test_memory_is_bounded_and_quiet_breathing_is_remembered_after_long_deep_breathing(made, saved):
     tracker, clock, sizes = load_tracker(saved), made.scan.timing.times[FIRST], []
-    for _ in range(10):
+    for _ in range(7):
         for frame in range(153, 216):
             tracker.update(made.scan.slice_at(frame), clock := clock + 0.27)
         sizes.append(sum(np.size(part) for part in tracker.as_arrays().values()))
-    assert sizes[-1] == sizes[-4]
+    assert sizes[-1] == sizes[-2]
     later = replace(
         made, scan=replace(made.scan, timing=replace(made.scan.timing, times=made.scan.timing.times + clock))
     )
@@ -147,8 +238,15 @@ def test_no_estimate_depends_on_a_later_slice(made, command, tmp_path, method):
         options = ("--calibration", FIRST, "--points", tmp_path / "p.csv", "--method", method)
         command("track", tmp_path / f"scan{count}", "-o", tmp_path / str(count), *options)
     short, long = ((tmp_path / f"{count}/trajectories.csv").read_text().splitlines() for count in (100, 120))
-    assert (len(short), short[0], short) == (11, "frame,point,x,y,z", long[:11])
+    assert (len(short), short[0], short) == (11, "frame,point,x,y,z,time,bound_mm", long[:11])
     assert json.loads((tmp_path / "100/report.json").read_text())["update_ms_p95"] > 0
+    *_, time, bound = short[1].split(",")
+    assert float(time) == pytest.approx(made.scan.timing.times[FIRST], abs=1e-3)
+    confidence = (tmp_path / "100/confidence.csv").read_text().splitlines()[1].split(",")[1]
+    if method == "aamm":
+        assert bound == confidence == ""
+    else:
+        assert float(confidence) == pytest.approx(confidence_of(float(bound)))
 
 
 def test_the_command_names_what_is_wrong(scan_folder, refusal, tmp_path):

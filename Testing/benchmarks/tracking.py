@@ -17,12 +17,16 @@ tracker, true = (
     respmotion.calibrate(scan.first(first), made.breath_hold(0.02)),
     made.subject.trajectory(lesion, made.states),
 )
-seconds, errors = [], []
+seconds, errors, bounds = [], [], []
 for frame in range(first, len(scan)):
     start = time.perf_counter()
     tracker.update(scan.slice_at(frame), scan.timing.times[frame])
-    errors.append(np.linalg.norm(tracker.points(lesion) - true[frame]))
+    point, bound = tracker.locate(lesion)
     seconds.append(time.perf_counter() - start)
+    errors.append(np.linalg.norm(point - true[frame]))
+    bounds.append(bound[0])
 for name, part, allowed in (("first", np.s_[:1000], 1), ("last, deep", np.s_[-1000:], 2)):
-    verdict(f"track, {name} 1,000 slices: update, 95%", 1000 * np.percentile(seconds[part], 95), 50, "ms")
+    verdict(f"track, {name} 1,000 slices: update, 95%", 1000 * np.percentile(seconds[part], 95), 20, "ms")
     verdict(f"track, {name} 1,000 slices: mean error", np.mean(errors[part]), allowed, "mm")
+    outside = np.mean(np.greater(errors[part], bounds[part]))
+    verdict(f"track, {name} 1,000 slices: outside the bound", 100 * outside, 10, "%")

@@ -13,6 +13,7 @@ from respmotion.io.scans import read_scan
 from respmotion.io.tables import write_table
 from respmotion.jobs.polarity import check_polarity
 from respmotion.jobs.report import Report
+from respmotion.jobs.track_checks import Review
 from respmotion.jobs.wording import in_one_line
 from respmotion.progress import track
 from respmotion.settings.track import TrackSettings
@@ -20,10 +21,9 @@ from respmotion.states import LOW_CONFIDENCE
 from respmotion.tracking.base import Tracker, require_inside
 from respmotion.tracking.breaths import calibration_length
 from respmotion.tracking.calibration import calibrate
+from respmotion.tracking.joint import JointTracker
 from respmotion.tracking.store import save_tracker
 from respmotion.values import SliceScan, motion
-
-_MOST_DOUBTFUL = 0.1
 
 
 def run(source: Path, settings: TrackSettings, report: Report) -> None:
@@ -62,39 +62,59 @@ def _replay(
     report: Report,
 ) -> None:
     times, recording = scan.timing.slice_times, motion.Recording()
-    paths, confidences, seconds = [], [], []
+    review = Review(tracker, points, settings.latency) if isinstance(tracker, JointTracker) else None
+    nodes = tracker.motion().grid
+    found, seconds = [], []
     for frame in track(frames, "Tracking"):
         start = time.perf_counter()
-        confidences.append(tracker.update(scan.slice_at(frame), None if times is None else times[frame]))
-        paths.append(tracker.points(points, settings.latency))
+        tracker.update(scan.slice_at(frame), None if times is None else times[frame])
+        found.append(tracker.locate(points, settings.latency))
         seconds.append(time.perf_counter() - start)
+        if review:
+            review.note(found[-1].bounds_mm)
         if settings.save_motion:
-            recording.add(tracker.field(settings.latency))
-    numbers = {"frame": np.repeat(frames, len(points)), "point": np.tile(range(len(points)), len(frames))}
-    write_table(report.folder / "trajectories.csv", numbers | dict(zip("xyz", np.vstack(paths).T)))
-    write_table(report.folder / "confidence.csv", {"frame": frames, "confidence": confidences})
+            # The tracker's own nodes move with the patient.
+            recording.add(tracker.field(settings.latency).on(nodes))
+    paths, bounds = (np.array(part) for part in zip(*found))
+    confidence = motion.confidence_of(bounds.max(1))
+    _write_paths(report.folder, frames, times, paths, bounds)
+    write_table(report.folder / "confidence.csv", {"frame": frames, "confidence": _or_empty(confidence)})
     if settings.save_motion:
         write_archive(report.folder / "motion.npz", recording.finished().as_arrays(), motion.FORMAT_VERSION)
-        sure = np.array(confidences, float)
-        write_archive(
-            report.folder / "slices.npz", scan_as_arrays(scan) | {"confidence": sure}, motion.FORMAT_VERSION
-        )
-    slowest, furthest = (
-        1000 * float(np.percentile(seconds, 95)),
-        np.linalg.norm(np.array(paths) - points, axis=2).max(),
-    )
+        slices = scan_as_arrays(scan) | {"confidence": confidence}
+        write_archive(report.folder / "slices.npz", slices, motion.FORMAT_VERSION)
+
+    slowest = 1000 * float(np.percentile(seconds, 95))
+    furthest = np.linalg.norm(paths - points, axis=2).max()
     report.add(calibration=frames.start, update_ms_p95=round(slowest, 2), points=points.tolist())
     report.say(
         f"Followed {len(frames)} slices, 95% within {slowest:.0f} ms. Targets moved up to {furthest:.1f} mm."
     )
-    if None in confidences:
-        report.check("Confidence", None, f"{settings.method} gives none.")
+    if review is None:
+        for check in ("Confidence", "Error bound"):
+            report.check(check, None, f"{settings.method} gives none.")
         return
-    low = np.array(frames)[np.array(confidences) < LOW_CONFIDENCE]
-    report.add(low_confidence_frames=low.tolist())
-    detail = f"{len(low)} of {len(frames)} estimates have a low confidence" + (
-        f", the first at frame {low[0]}." if len(low) else "."
-    )
-    report.check("Confidence", passed := len(low) <= _MOST_DOUBTFUL * len(frames), detail)
-    if passed and len(low):
-        report.say(detail)
+    low = np.array(frames)[confidence < LOW_CONFIDENCE]
+    report.add(mean_bound_mm=round(float(bounds.mean()), 2), low_confidence_frames=low.tolist())
+    report.say(f"The error bound (95%) is {bounds.mean():.1f} mm on average.")
+    if len(low):
+        report.say(
+            f"{len(low)} of {len(frames)} estimates have a low confidence, the first at frame {low[0]}."
+        )
+    review.report_to(report, frames)
+
+
+def _write_paths(
+    folder: Path, frames: range, times: np.ndarray | None, paths: np.ndarray, bounds: np.ndarray
+) -> None:
+    """`paths` is (frame, point, 3) and `bounds` (frame, point)."""
+    frame_of_row, point_of_row = np.indices(bounds.shape).reshape(2, -1)
+    frame_of_row += frames.start
+    columns = {"frame": frame_of_row, "point": point_of_row} | dict(zip("xyz", paths.reshape(-1, 3).T))
+    time_of_row = np.full(bounds.size, np.nan) if times is None else times[frame_of_row]
+    measured = {"time": _or_empty(time_of_row), "bound_mm": _or_empty(bounds.ravel())}
+    write_table(folder / "trajectories.csv", columns | measured)
+
+
+def _or_empty(values: np.ndarray) -> list[float | None]:
+    return [None if np.isnan(value) else value for value in values.tolist()]

@@ -14,7 +14,8 @@ from respmotion.parallel import each
 from respmotion.registration.modes import register_slices
 from respmotion.registration.transport import transported
 from respmotion.tracking.base import Tracker
-from respmotion.values import DisplacementField, Grid, SliceScan
+from respmotion.values import Grid, SliceScan
+from respmotion.values.motion import MotionModel
 from respmotion.values.sampling import LinearSampler
 
 _SIGMA, _MU, _DIMENSIONS, _KAPPA = 0.5, 0.25, 3, 3  # section 6.3.1
@@ -135,13 +136,14 @@ class AutoadaptiveModel(Tracker):
                 if q != self.crossing:
                     self._estimate[q] = np.average(self.fields[q][closest], 0, 1 / (apart[closest] + 1e-12))
 
-    def field(self, latency: float = 0) -> DisplacementField:
+    def motion(self, latency: float = 0) -> MotionModel:
         if latency:
             raise InputError("--method aamm cannot predict, so it takes no --latency")
         grid = self.stack.grid
         parts = np.array([self.stack.voxels(list(part)) for part in self._estimate.swapaxes(0, 1)])
         nodes = Grid(parts.shape[1:], grid.origin, np.vstack([grid.steps[0], self._nodes.steps[1:]]))
-        return DisplacementField(np.tensordot(grid.directions[1:].T, parts, 1), nodes)
+        vectors = np.tensordot(grid.directions[1:].T, parts, 1).astype(np.float32)
+        return MotionModel(nodes, vectors[None], np.ones((1, 1)), forward=False)
 
     def as_arrays(self) -> dict[str, Any]:
         fields = {f"fields{p}": fields for p, fields in enumerate(self.fields)}

@@ -1,7 +1,7 @@
 """What every tracker does with a slice before and after its own work."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +10,12 @@ from respmotion.errors import InputError
 from respmotion.states.exhale import Polarity
 from respmotion.values import DisplacementField, Grid, SliceScan, Volume
 from respmotion.values.arrays import require_finite
+from respmotion.values.motion import MotionModel
+
+
+class Located(NamedTuple):
+    points: np.ndarray  # (point, 3), LPS mm
+    bounds_mm: np.ndarray  # (point,): the true position is this close in 95% of frames; NaN if not measured
 
 
 class Tracker:
@@ -23,7 +29,10 @@ class Tracker:
         self.planes: Sequence[Grid] = [position.plane for position in exhale.positions]
 
     def update(self, image: Volume, time: float | None = None) -> float | None:
-        """Takes the next slice, and its time in seconds on the calibration's clock. Gives the confidence."""
+        """Takes the next slice, and its time in seconds on the calibration's clock.
+
+        Gives the confidence that follows from the bound of typical moving tissue; `locate` gives a target's own.
+        """
         position = position_among(self.planes, image.grid)
         if position is None:
             where = ", ".join(f"{mm:.1f}" for mm in image.grid.centre)
@@ -36,18 +45,28 @@ class Tracker:
     def _update(self, position: int, image: np.ndarray, time: float | None) -> float | None:
         raise NotImplementedError
 
-    def field(self, latency: float = 0) -> DisplacementField:
-        """From the body as it is, `latency` seconds after the last slice, to exhale."""
+    def motion(self, latency: float = 0) -> MotionModel:
+        """With one frame: from the body as it is, `latency` seconds after the last slice, to exhale."""
         raise NotImplementedError
 
     def as_arrays(self) -> dict[str, Any]:
         raise NotImplementedError
 
-    def points(self, at_exhale: ArrayLike, latency: float = 0) -> np.ndarray:
-        """Where these points (point, 3) are now."""
+    def field(self, latency: float = 0) -> DisplacementField:
+        """The field of `motion`."""
+        return self.motion(latency).field(0)
+
+    def locate(self, at_exhale: ArrayLike, latency: float = 0) -> Located:
+        """Where these points (point, 3) are now, and within what distance."""
         points = np.array(at_exhale, float, ndmin=2)
         require_inside(points, self.exhale.stacks[0].grid)
-        return self.field(latency).sources(points)
+        motion = self.motion(latency)
+        now = motion.field(0).sources(points)
+        return Located(now, motion.bounds(now)[0])
+
+    def points(self, at_exhale: ArrayLike, latency: float = 0) -> np.ndarray:
+        """Where these points (point, 3) are now."""
+        return self.locate(at_exhale, latency).points
 
 
 def require_inside(points: np.ndarray, grid: Grid) -> None:

@@ -6,29 +6,29 @@ from dataclasses import replace
 import numpy as np
 
 from respmotion.errors import InputError
-from respmotion.parallel import each
-from respmotion.progress import track
+from respmotion.motion.running import RunningFit
 from respmotion.registration.modes import ModeReader, softened
 from respmotion.settings.track import TrackerSettings
-from respmotion.states.alignment import align
 from respmotion.states.continuity import read_by_neighbours
-from respmotion.states.depth import scan_polarity, slice_depths
-from respmotion.states.measuring import Measured, measure, spread_out
+from respmotion.states.depth import SliceDepths, scan_polarity, slice_depths
+from respmotion.states.finding import SliceStates, find_states
+from respmotion.states.measuring import Measured
+from respmotion.states.postures import Postures
 from respmotion.states.screening import screen
 from respmotion.tracking.aamm import AutoadaptiveModel
 from respmotion.tracking.base import Tracker, position_among
 from respmotion.tracking.breaths import require_breaths
 from respmotion.tracking.forecast import History
-from respmotion.tracking.joint import JointTracker, nodes_for, terms_of
-from respmotion.tracking.model import MotionModel
-from respmotion.tracking.views import node_weights
+from respmotion.tracking.joint import JointTracker, nodes_for
+from respmotion.tracking.reading import weights_of
+from respmotion.tracking.refining import refine
+from respmotion.tracking.views import node_weights, views_of
 from respmotion.values import SliceScan, Timing
 
 FEWEST_SAMPLES = 6
-_TAUGHT = 16  # slices a position
-_PASSES = 3
-_CONSTANT_STIFFNESS, _DEEP_STIFFNESS = 10.0, 30.0
-_KEEP_STATES = 0.01
+_LASTING = 12  # slices, about a breath
+# Over the main mode's. Later dimensions are smaller, so the same springs would flatten them more.
+_CONSTANT_STIFFNESS, _LATER_STIFFNESS, _DEEP_STIFFNESS = 10.0, 0.4, 3.0
 
 
 def calibrate(
@@ -44,31 +44,55 @@ def calibrate(
     held = None if exhale is None else _matching(scan, exhale)
     first = slice_depths(scan)
     require_breaths(scan, first)
-    screen(scan, first)
     if settings.method == "aamm":
-        depths = read_by_neighbours(scan, first.images, first.depths, first.evidence)
-        polarity = scan_polarity(scan, first.images, scan.in_frame_order(depths), settings.inhale_frame)
-        held = held or [p.images[(polarity.sign * own).argmin()] for p, own in zip(scan.positions, depths)]
-        theirs = AutoadaptiveModel.of(
-            scan, _one_sweep(scan, held), not settings.no_adaptation, not settings.no_crossing
-        )
-        theirs.polarity = polarity
-        return theirs
-    measured = each(measure, scan.positions, "Measuring motion")
-    found = align(scan, measured, first, None, settings.inhale_frame)
-    states = found.states - found.states[found.signal <= np.percentile(found.signal, 20)].mean(0)
+        return _autoadaptive(scan, first, held, settings)
+    return _joint(find_states(scan, None, settings.inhale_frame), held, settings)
+
+
+def _autoadaptive(
+    scan: SliceScan, first: SliceDepths, held: list[np.ndarray] | None, settings: TrackerSettings
+) -> Tracker:
+    screen(scan, first)
+    depths = read_by_neighbours(scan, first.images, first.depths, first.evidence)
+    polarity = scan_polarity(scan, first.images, scan.in_frame_order(depths), settings.inhale_frame)
+    held = held or [p.images[(polarity.sign * own).argmin()] for p, own in zip(scan.positions, depths)]
+    tracker = AutoadaptiveModel.of(
+        scan, _one_sweep(scan, held), not settings.no_adaptation, not settings.no_crossing
+    )
+    tracker.polarity = polarity
+    return tracker
+
+
+def _joint(found: SliceStates, held: list[np.ndarray] | None, settings: TrackerSettings) -> Tracker:
+    scan, measured, alignment = found.scan, found.measured, found.alignment
+    shallowest = alignment.signal <= np.percentile(alignment.signal, 20)
+    states = alignment.states - alignment.states[shallowest].mean(0)
     drives = [_drive(states[position.frames], own) for position, own in zip(scan.positions, measured)]
     if held is None:
         held = [own.motion.images(drive[:1])[0] for own, drive in zip(measured, drives)]
-    reference = _one_sweep(scan, held)
-    times, sound = scan.timing.slice_times, scan.in_frame_order([own.sound for own in measured])
-    history = History(np.arange(len(scan), dtype=float) if times is None else times, states, sound)
-    model = _first_model(reference, measured, drives, states)
-    misfits = np.ones((len(measured), 2))
-    tracker = JointTracker(reference, model, history, misfits, times is not None, not settings.no_adaptation)
-    tracker.polarity = found.polarity
-    _refine(tracker, scan)
+    reference, times = _one_sweep(scan, held), scan.timing.slice_times
+    postures, lasting = _lasting(found.postures)
+    clock = np.arange(len(scan), dtype=float) if times is None else times
+    history = History(clock, states, found.sound & lasting)
+    fit = _first_fit(reference, measured, drives, states)
+    views = views_of(reference, fit.nodes)
+    misfits, shifts = refine(fit, views, scan, history, postures)
+    adapt = not settings.no_adaptation
+    tracker = JointTracker(reference, fit, history, misfits, times is not None, adapt, views)
+    tracker.polarity = alignment.polarity
+    tracker.shift.mm = shifts[-1]
+    tracker.calibration_shift_mm = float(np.linalg.norm(shifts - shifts[0], axis=1).max())
     return tracker
+
+
+def _lasting(postures: Postures) -> tuple[Postures, np.ndarray]:
+    """With only the postures that were held for a while, and which frames (frame,) are in those.
+
+    A brief one may be a cough, or part of a breath. Its frames are counted to the posture before them.
+    """
+    lasting = (np.bincount(postures.of_frame) >= _LASTING)[postures.of_frame] | (postures.of_frame == 0)
+    before = np.maximum.accumulate(np.where(lasting, np.arange(len(lasting)), lasting.argmax()))
+    return replace(postures, of_frame=postures.of_frame[before]), lasting
 
 
 def _matching(scan: SliceScan, exhale: SliceScan) -> list[np.ndarray]:
@@ -92,57 +116,28 @@ def _one_sweep(scan: SliceScan, images: Sequence[np.ndarray]) -> SliceScan:
 
 def _drive(states: np.ndarray, measured: Measured) -> np.ndarray:
     """The scores at exhale, and for a unit of each dimension."""
-    design = terms_of(states[measured.sound])[:, :-1]
+    design = weights_of(states[measured.sound])[:, :-1]
     ridge = np.diag([0] + [0.01] * states.shape[1])
     return np.linalg.solve(design.T @ design + ridge, design.T @ measured.scores[measured.sound])
 
 
-def _first_model(
+def _first_fit(
     exhale: SliceScan, measured: Sequence[Measured], drives: Sequence[np.ndarray], states: np.ndarray
-) -> MotionModel:
+) -> RunningFit:
     """From the motion within each plane, as registration found it."""
-    stiffness = np.array([_CONSTANT_STIFFNESS, *[1] * states.shape[1], _DEEP_STIFFNESS])
-    model = MotionModel.still(nodes_for(exhale), stiffness)
+    later = [_LATER_STIFFNESS] * (states.shape[1] - 1)
+    stiffness = np.array([_CONSTANT_STIFFNESS, 1, *later, _DEEP_STIFFNESS])
+    fit = RunningFit.still(nodes_for(exhale), stiffness)
     usual = np.mean([own.visibility.mean() for own in measured]) + 1e-20
     for p in exhale.stacks[0].members:
         own, drive, position = measured[p], drives[p].copy(), exhale.positions[p]
         drive[0] -= ModeReader(own.motion)(softened(position.images, position.plane)[0], drive[:1], 6)[0][0]
-        weights = node_weights(model.nodes, own.motion.nodes.points().reshape(-1, 3))
+        weights = node_weights(fit.nodes, own.motion.nodes.points().reshape(-1, 3))
         rows, axes = np.unique(weights.indices), position.plane.directions[1:]
         to_nodes, trust = weights[:, rows].T, 10 * (0.3 + own.visibility.reshape(2, -1) / usual)
         precision = np.einsum("na,ac,ad->ncd", to_nodes @ trust.T, axes, axes)
         for terms, field in zip(np.eye(len(stiffness)), own.motion.fields(drive)):
-            model.add(rows, terms, precision, to_nodes @ (trust * field.reshape(2, -1)).T @ axes)
-    model.sweeps = 1
-    model.solve()
-    return model
-
-
-def _refine(tracker: JointTracker, scan: SliceScan) -> None:
-    """Compares the slices with the moved exhale images themselves, which also shows motion through the plane."""
-    states, sound = tracker.history.states, tracker.history.sound
-    for _ in track(range(_PASSES), "Fitting the 3D motion"):
-        tracker.model.forget()
-        for p, position in enumerate(scan.positions):
-            usable = np.flatnonzero(sound[position.frames])
-            samples = usable[spread_out(states[position.frames[usable]], 0, _TAUGHT)]
-            # A crossing slice is tied to the others more firmly by the model than by the alignment.
-            doubt = np.full(states.shape[1], 1 if position.stack else _KEEP_STATES)
-            readings = [
-                tracker.read(
-                    p,
-                    position.images[n].astype(np.float32),
-                    states[position.frames[n]],
-                    doubt,
-                    bool(position.stack),
-                )
-                for n in samples
-            ]
-            for reading in readings:
-                tracker.learn(p, reading.state, reading.comparison, reading.weights)
-            depths, misfits = np.array([(abs(r.state[0]), r.misfit) for r in readings]).T
-            slope = max(
-                np.polyfit(depths, misfits, 1)[0] if np.ptp(depths) > 0.1 else 0, 0.15 * np.median(misfits)
-            )
-            tracker.misfits[p] = max(np.median(misfits - slope * depths), 0.5 * misfits.min()), slope
-        tracker.model.solve()
+            fit.add(rows, terms, precision, to_nodes @ (trust * field.reshape(2, -1)).T @ axes)
+    fit.sweeps = 1
+    fit.solve()
+    return fit

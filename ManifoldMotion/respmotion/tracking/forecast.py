@@ -10,6 +10,7 @@ _KEPT = 400
 _CONSULTED = 12
 _NOISE = 0.01
 _LOST = 1e6
+_JUDGED = 30  # forecasts, over which their errors are averaged
 
 
 @dataclass
@@ -17,6 +18,11 @@ class History:
     times: np.ndarray
     states: np.ndarray  # (slice, dimension)
     sound: np.ndarray
+    surprise: float = 1.0  # the squared error of recent forecasts of depth, over the variance that they gave
+
+    def judge(self, error: np.ndarray, variance: np.ndarray) -> None:
+        """A forecast against the slice that followed: the spectrum is slow to notice a new pattern."""
+        self.surprise += float(error[0] ** 2 / variance[0] - self.surprise) / _JUDGED
 
     def add(self, time: float, state: np.ndarray, sound: bool) -> None:
         pairs = zip((self.times, self.states, self.sound), (time, state, sound))

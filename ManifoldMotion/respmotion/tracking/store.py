@@ -7,7 +7,7 @@ from respmotion.tracking.aamm import AutoadaptiveModel
 from respmotion.tracking.base import Tracker
 from respmotion.tracking.joint import JointTracker
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 has no shift of the patient, and no bounds
 
 
 def save_tracker(tracker: Tracker, path: Path | str) -> None:

@@ -12,12 +12,14 @@ from respmotion.values import Grid, SliceScan, separable
 from respmotion.values.sampling import LinearSampler
 
 _FINER = 1.6
-_OFFSETS_MM = np.arange(-15.0, 15.1, 2.5)
+_OFFSETS_MM = np.arange(-25.0, 25.1, 2.5)  # room for a shift of the patient, and for breathing on top of it
 _THROUGH_A_SLICE_MM = 2.3  # the deviation of an 8 mm profile
+_INTERPOLATED = 0.5  # the share of the change from the nearest exhale image that interpolation gets wrong
+_SHIFT_STEP_MM = 3.0  # pixels are placed among the nodes anew when the patient has shifted by about this much
 
 
 class Comparison(NamedTuple):
-    misses: np.ndarray  # (..., pixel): the slice less the moved exhale image
+    residuals: np.ndarray  # (..., pixel): the slice less the moved exhale image
     slopes: np.ndarray  # (3, ..., pixel): of that image, by LPS displacement
     seen: np.ndarray  # False where a pixel comes from outside the picture
 
@@ -47,8 +49,19 @@ class View:
         self._exhale, self._last = LinearSampler(fine.voxels[:, 0]), np.array(around.shape[1:]) - 1
         self._rest = around.to_indices(points).T.astype(np.float32)
         self._to_index = np.linalg.inv(around.steps).astype(np.float32)
-        self._covered = nodes.holds(points)
-        weights = node_weights(nodes, points)
+        self._points, self._grid = points, nodes
+        self._steps_shifted = np.full(3, np.nan)
+        self.follow(np.zeros(3))
+
+    def follow(self, shift: np.ndarray) -> None:
+        """The nodes move with the patient, so after a shift (3,) the pixels lie between other ones."""
+        steps = np.rint(shift / _SHIFT_STEP_MM)
+        if np.array_equal(steps, self._steps_shifted):
+            return
+        self._steps_shifted = steps
+        points = self._points - _SHIFT_STEP_MM * steps
+        self._covered = self._grid.holds(points)
+        weights = node_weights(self._grid, points)
         self.nodes = np.unique(weights.indices)
         self.from_nodes = weights[:, self.nodes]
         self.to_nodes = self.from_nodes.T.tocsr()
@@ -67,6 +80,14 @@ class View:
         gain = (soft * seen).sum(-1, keepdims=True) / ((moved * seen).sum(-1, keepdims=True) + 1e-20)
         by_motion = np.tensordot(self._to_index, slopes, 1)
         return Comparison(soft / gain.clip(0.5, 2) - moved, by_motion, seen)
+
+
+Views = list[tuple[View, View]]  # of each position: the coarse one and the fine one
+
+
+def views_of(exhale: SliceScan, nodes: Grid) -> Views:
+    slabs = ((slab_at(exhale, p), position.plane) for p, position in enumerate(exhale.positions))
+    return [(View(slab, plane, nodes, 2), View(slab, plane, nodes, 1)) for slab, plane in slabs]
 
 
 def _around(plane: Grid) -> Grid:
@@ -92,3 +113,13 @@ def slab_at(exhale: SliceScan, p: int) -> np.ndarray:
     )
     weights = CubicSpline(depths, np.eye(len(depths)), bc_type="natural")(wanted).astype(np.float32)
     return np.tensordot(weights, [exhale.positions[q].images[0] for q in members], 1)
+
+
+def interpolation_misfit(exhale: SliceScan, p: int, shift: np.ndarray, comparison: Comparison) -> float:
+    """The RMS misfit that is to be expected of position `p` once a shift has put it between the exhale images."""
+    own = exhale.positions[p]
+    normal = own.plane.normal
+    others = np.array([exhale.positions[q].plane.origin for q in exhale.stacks[own.stack].members])
+    apart = abs((own.plane.origin - shift - others) @ normal).min()
+    slopes = (normal @ comparison.slopes)[comparison.seen]
+    return float(_INTERPOLATED * apart * np.sqrt(slopes @ slopes / max(len(slopes), 1)))
