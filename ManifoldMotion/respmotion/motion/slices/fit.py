@@ -27,6 +27,7 @@ from respmotion.values.motion import MotionModel, Uncertainty
 _LEVELS = ((10.0, 24.0, 3, 4), (5.0, 16.0, 2, 10))
 _FIELD_OF_VIEW_MM = 200.0  # a smaller one is fitted at levels that are as much finer
 _SLICES_A_STEP, _FEWEST_A_POSITION = 900, 12
+_SETTLING_STEPS = 3
 _CORRUPT = 3.0  # times the usual misfit
 
 
@@ -49,9 +50,13 @@ def fit_slices(found: SliceStates, navigator: np.ndarray | None = None) -> Slice
     for (pixel_mm, node_mm, alone, _), n in track(steps, "Fitting the 3D motion"):
         if n == 0:
             fit.begin_level(max(finer * pixel_mm, grid.spacing[1:].min()), max(finer, 0.75) * node_mm)
+        # At first the reference is each position's mean image, which is in that position's mean state.
+        first = pixel_mm == _LEVELS[0][0]
+        if first and n == alone:
+            fit.settle_reference()
         if n >= alone and fit.refines:
             fit.step_states()
-        fit.step_modes()
+        fit.step_modes(about_own_mean=first and n < alone)
     return fit.finished()
 
 
@@ -79,7 +84,11 @@ class _Fit:
         self.differences = differences_on(self.nodes)
         self.views = views_of(self.scan, self.found.steadied, self.nodes, pixel_mm, self.scale)
         self.samples = list(map(self._telling, self.views))
-        for _ in range(2 if self.modes.any() else 0):
+        if self.modes.any():
+            self.settle_reference()
+
+    def settle_reference(self) -> None:
+        for _ in range(_SETTLING_STEPS):
             self.step_modes(reference_only=True)
 
     def _telling(self, view: View) -> np.ndarray:
@@ -92,7 +101,7 @@ class _Fit:
         weights = self.terms.weights(self.states[frames], frames) / self.terms.stiffness**0.25
         return usable[spread_out(weights, 0, most)]
 
-    def step_modes(self, reference_only: bool = False) -> None:
+    def step_modes(self, reference_only: bool = False, about_own_mean: bool = False) -> None:
         """The weights are centred, so the reference and the modes hardly interact, and one pass serves both."""
         assert self.nodes
         weights, equations = self.terms.weights(self.states), ModeEquations(self.nodes, self.terms.stiffness)
@@ -100,10 +109,13 @@ class _Fit:
         def compare(p: int) -> tuple[tuple[int, np.ndarray], Contribution | None]:
             view, samples = self.views[p], self.samples[p]
             own = weights[view.frames[samples]]
+            centred = own - own.mean(0)
+            if about_own_mean:
+                own[:, self.terms.breathing] = centred[:, self.terms.breathing]
             seen = view.compare(self.modes, own, samples)
             pixel_weights, variance = view.weighed(seen.residuals)
             sums = summed_by_entry(seen.entries, seen.residuals, pixel_weights * variance)
-            return sums, None if reference_only else contribution_of(view, seen, pixel_weights, own)
+            return sums, None if reference_only else contribution_of(view, seen, pixel_weights, centred)
 
         for view, (sums, contribution) in zip(self.views, stream(compare, range(len(self.views)))):
             view.reference.add(*sums)
@@ -130,7 +142,7 @@ class _Fit:
         reading = self._read()
         usable = self.sound | (reading.misfits < _CORRUPT)
         states = np.where(usable[:, None], reading.states, self.states)
-        if self.terms.revisits or self.trace is not None:
+        if (self.terms.revisits and not self.found.in_step) or self.trace is not None:
             states = rescaled(states, self.scan, self.sound, self.trace)
         states = self._with_rhythm(states, reading.precisions * usable[:, None, None], usable)[0]
         deviations = states[self.sound].std(0).clip(0.1)
@@ -159,9 +171,8 @@ class _Fit:
             own, bounds.calibrated(reading, scan) * usable[:, None, None], usable
         )[1]
         timed = scan.timing.slice_times is not None
-        checked = (terms.revisits and timed) or self.trace is not None
-        offsets = getattr(self.found, "offset_variance", np.zeros(len(scan.positions)))
-        covariances[:, 0, 0] += bounds.shared_errors(self.states, offsets, scan, checked)
+        checked = (terms.revisits and timed and not self.found.in_step) or self.trace is not None
+        covariances[:, 0, 0] += bounds.shared_errors(self.states, self.found.offset_variance, scan, checked)
         lively = _liveliest(self.modes[:, 0], self.equations.structure)
         sizes = np.sqrt((self.modes[lively] ** 2).sum(2).mean(0))
         slopes, count = terms.slopes(self.states), len(sizes)

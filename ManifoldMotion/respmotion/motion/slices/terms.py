@@ -22,9 +22,7 @@ class Terms:
     def __init__(self, found: SliceStates) -> None:
         scan, postures = found.scan, found.postures
         # A scan that finishes each position in turn never sees one place at two times.
-        self.revisits = bool(
-            np.count_nonzero(np.diff(scan.position_of)) > len(scan) / 4 or len(scan.counts) == 1
-        )
+        self.revisits = not scan.in_turn or len(scan.positions) == 1
         steps = (postures.of_frame[:, None] == np.arange(1, len(postures))).astype(float)
         slow = _slow_terms(found) if self.revisits else np.zeros((len(scan), 0))
         self._fixed = np.hstack([slow, steps - steps.mean(0)])
