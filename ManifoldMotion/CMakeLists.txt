@@ -26,17 +26,19 @@ slicerMacroBuildScriptedModule(
     respmotion/__init__.py
     respmotion/__main__.py
     respmotion/breathhold/__init__.py
-    respmotion/breathhold/fusion.py
     respmotion/breathhold/gates.py
     respmotion/breathhold/learned.py
-    respmotion/breathhold/lowrank.py
     respmotion/breathhold/measures.py
     respmotion/breathhold/method.py
-    respmotion/breathhold/motion.py
-    respmotion/breathhold/organs.py
     respmotion/breathhold/shrinkage.py
+    respmotion/breathhold/slices/__init__.py
+    respmotion/breathhold/slices/columns.py
+    respmotion/breathhold/slices/lattices.py
+    respmotion/breathhold/slices/method.py
+    respmotion/breathhold/slices/pixels.py
+    respmotion/breathhold/slices/placing.py
+    respmotion/breathhold/slices/solver.py
     respmotion/breathhold/surrogate.py
-    respmotion/breathhold/survey.py
     respmotion/cli/__init__.py
     respmotion/cli/console.py
     respmotion/cli/options.py
@@ -87,12 +89,14 @@ slicerMacroBuildScriptedModule(
     respmotion/io/units.py
     respmotion/jobs/__init__.py
     respmotion/jobs/breathhold.py
+    respmotion/jobs/breathhold_slices.py
     respmotion/jobs/compound.py
     respmotion/jobs/demo.py
     respmotion/jobs/evaluate.py
     respmotion/jobs/export.py
     respmotion/jobs/info.py
     respmotion/jobs/masks.py
+    respmotion/jobs/motion.py
     respmotion/jobs/networks.py
     respmotion/jobs/output.py
     respmotion/jobs/pet.py
@@ -110,6 +114,7 @@ slicerMacroBuildScriptedModule(
     respmotion/jobs/simulate.py
     respmotion/jobs/staging.py
     respmotion/jobs/track.py
+    respmotion/jobs/track_checks.py
     respmotion/jobs/train.py
     respmotion/jobs/wording.py
     respmotion/learning/__init__.py
@@ -129,8 +134,31 @@ slicerMacroBuildScriptedModule(
     respmotion/manifold/kernels.py
     respmotion/manifold/maps.py
     respmotion/manifold/rhythm.py
+    respmotion/manifold/waveform.py
+    respmotion/motion/__init__.py
+    respmotion/motion/nodes.py
+    respmotion/motion/rebasing.py
+    respmotion/motion/running.py
+    respmotion/motion/series/__init__.py
+    respmotion/motion/series/alignment.py
+    respmotion/motion/series/fit.py
+    respmotion/motion/series/fusion.py
+    respmotion/motion/series/modes.py
+    respmotion/motion/series/organs.py
+    respmotion/motion/series/survey.py
+    respmotion/motion/slices/__init__.py
+    respmotion/motion/slices/bounds.py
+    respmotion/motion/slices/disturbances.py
+    respmotion/motion/slices/equations.py
+    respmotion/motion/slices/fit.py
+    respmotion/motion/slices/reading.py
+    respmotion/motion/slices/reference.py
+    respmotion/motion/slices/scales.py
+    respmotion/motion/slices/terms.py
+    respmotion/motion/slices/views.py
     respmotion/parallel.py
     respmotion/pet/__init__.py
+    respmotion/pet/bound.py
     respmotion/pet/lesion.py
     respmotion/pet/method.py
     respmotion/pet/weights.py
@@ -179,6 +207,7 @@ slicerMacroBuildScriptedModule(
     respmotion/simulation/__init__.py
     respmotion/simulation/anatomy.py
     respmotion/simulation/breathing.py
+    respmotion/simulation/course.py
     respmotion/simulation/export.py
     respmotion/simulation/pet.py
     respmotion/simulation/scoring.py
@@ -188,23 +217,35 @@ slicerMacroBuildScriptedModule(
     respmotion/simulation/ultrasound.py
     respmotion/states/__init__.py
     respmotion/states/alignment.py
+    respmotion/states/brightness.py
     respmotion/states/continuity.py
     respmotion/states/depth.py
     respmotion/states/exhale.py
     respmotion/states/features.py
+    respmotion/states/finding.py
+    respmotion/states/locking.py
     respmotion/states/measuring.py
     respmotion/states/neighbours.py
+    respmotion/states/pace.py
+    respmotion/states/postures.py
     respmotion/states/screening.py
+    respmotion/states/shifts.py
     respmotion/states/signal.py
     respmotion/states/start.py
+    respmotion/states/stillness.py
+    respmotion/states/translation.py
     respmotion/tracking/__init__.py
     respmotion/tracking/aamm.py
     respmotion/tracking/base.py
+    respmotion/tracking/bounds.py
     respmotion/tracking/breaths.py
     respmotion/tracking/calibration.py
+    respmotion/tracking/causes.py
     respmotion/tracking/forecast.py
     respmotion/tracking/joint.py
-    respmotion/tracking/model.py
+    respmotion/tracking/reading.py
+    respmotion/tracking/refining.py
+    respmotion/tracking/shift.py
     respmotion/tracking/store.py
     respmotion/tracking/views.py
     respmotion/values/__init__.py

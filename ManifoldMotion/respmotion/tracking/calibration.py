@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from respmotion.errors import InputError
+from respmotion.motion.nodes import node_weights
 from respmotion.motion.running import RunningFit
 from respmotion.registration.modes import ModeReader, softened
 from respmotion.settings.track import TrackerSettings
@@ -22,7 +23,7 @@ from respmotion.tracking.forecast import History
 from respmotion.tracking.joint import JointTracker, nodes_for
 from respmotion.tracking.reading import weights_of
 from respmotion.tracking.refining import refine
-from respmotion.tracking.views import node_weights, views_of
+from respmotion.tracking.views import views_of
 from respmotion.values import SliceScan, Timing
 
 FEWEST_SAMPLES = 6

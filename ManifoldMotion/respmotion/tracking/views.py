@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
+from respmotion.motion.nodes import node_weights
 from respmotion.registration.modes import level_of
 from respmotion.registration.pyramid import Images
 from respmotion.registration.warping import resampled
@@ -22,21 +22,6 @@ class Comparison(NamedTuple):
     residuals: np.ndarray  # (..., pixel): the slice less the moved exhale image
     slopes: np.ndarray  # (3, ..., pixel): of that image, by LPS displacement
     seen: np.ndarray  # False where a pixel comes from outside the picture
-
-
-def node_weights(nodes: Grid, points: np.ndarray) -> sparse.csr_array:
-    """Trilinear interpolation as a matrix (point, node); the edge continues."""
-    last = np.array(nodes.shape) - 1
-    places = nodes.to_indices(points).round(4).clip(0, last)
-    corners = np.floor(places).astype(int)[:, None] + np.array(list(np.ndindex(2, 2, 2)))
-    weights = (1 - abs(places[:, None] - corners)).clip(0).prod(2).astype(np.float32)
-    columns = np.ravel_multi_index(tuple(np.moveaxis(corners, -1, 0)), nodes.shape, mode="clip")
-    matrix = sparse.csr_array(
-        (weights.ravel(), columns.ravel(), 8 * np.arange(len(points) + 1)),
-        (len(points), np.prod(nodes.shape)),
-    )
-    matrix.eliminate_zeros()
-    return matrix
 
 
 class View:
