@@ -11,6 +11,7 @@ import numpy as np
 
 from respmotion.motion.slices import bounds
 from respmotion.motion.slices.equations import Contribution, ModeEquations, contribution_of, differences_on
+from respmotion.motion.slices.offsets import smoothest_offsets
 from respmotion.motion.slices.reading import Reading, from_rhythm, read_states
 from respmotion.motion.slices.reference import summed_by_entry
 from respmotion.motion.slices.scales import rescaled
@@ -28,6 +29,10 @@ _LEVELS = ((10.0, 24.0, 3, 4), (5.0, 16.0, 2, 10))
 _FIELD_OF_VIEW_MM = 200.0  # a smaller one is fitted at levels that are as much finer
 _SLICES_A_STEP, _FEWEST_A_POSITION = 900, 12
 _SETTLING_STEPS = 3
+_MOMENTUM, _CALM_ROUNDS = 0.8, 1
+_MEND = lambda found: found.in_step
+_MEND_AT = ((10,6),(5,4))
+_OV, _OS = 1.0, 0.5
 _CORRUPT = 3.0  # times the usual misfit
 
 
@@ -47,7 +52,7 @@ def fit_slices(found: SliceStates, navigator: np.ndarray | None = None) -> Slice
     grid = found.scan.stacks[0].grid
     finer = min(1, np.sqrt(np.prod((grid.spacing * grid.shape)[1:])) / _FIELD_OF_VIEW_MM)
     steps = [(level, n) for level in _LEVELS for n in range(level[2] + level[3])]
-    for (pixel_mm, node_mm, alone, _), n in track(steps, "Fitting the 3D motion"):
+    for (pixel_mm, node_mm, alone, rounds), n in track(steps, "Fitting the 3D motion"):
         if n == 0:
             fit.begin_level(max(finer * pixel_mm, grid.spacing[1:].min()), max(finer, 0.75) * node_mm)
         # At first the reference is each position's mean image, which is in that position's mean state.
@@ -55,15 +60,17 @@ def fit_slices(found: SliceStates, navigator: np.ndarray | None = None) -> Slice
         if first and n == alone:
             fit.settle_reference()
         if n >= alone and fit.refines:
-            fit.step_states()
+            fit.step_states(momentum=_MOMENTUM if found.scan.in_turn and alone < n < alone + rounds - _CALM_ROUNDS else 0)
         fit.step_modes(about_own_mean=first and n < alone)
+        if _MEND(found) and (pixel_mm, n) in _MEND_AT:
+            fit.mend_offsets()
     return fit.finished()
 
 
 class _Fit:
     def __init__(self, found: SliceStates, navigator: np.ndarray | None) -> None:
         self.found, self.scan, self.terms, self.sound = found, found.scan, Terms(found), found.sound
-        self.states = self.terms.first_states
+        self.states = self._last_read = self.terms.first_states
         self.trace = None if navigator is None else np.column_stack([navigator, np.gradient(navigator)])
         self.through_plane = shares_anatomy(found.steadied, self.scan.stacks[0])
         # Positions that share no anatomy cannot correct each other's states.
@@ -72,6 +79,7 @@ class _Fit:
             max(float(np.ptp(position.images[0].astype(float))) for position in self.scan.positions) or 1
         )
         self.nodes: Grid | None = None
+        self.offset_variance = found.offset_variance.copy()
 
     def begin_level(self, pixel_mm: float, node_mm: float) -> None:
         before, self.nodes = self.nodes, _covering(self.scan).coarsened(node_mm)
@@ -132,31 +140,49 @@ class _Fit:
         corrections = [self.views[stack.members[0]].reference.correct for stack in self.scan.stacks]
         each(lambda work: work(), corrections if reference_only else [solve, *corrections])
 
+    def mend_offsets(self) -> None:
+        assert self.nodes
+        dimensions = self.terms.dimensions
+        for stack in self.scan.stacks:
+            positions = [self.scan.positions[p] for p in stack.members]
+            means = np.array([self.states[position.frames].mean(0) for position in positions])
+            means -= means.mean(0)
+            prior = _OS**2 * np.multiply.outer(means, means)
+            prior[:, 0, :, 0] += _OV * np.diag(self.found.offset_variance[stack.members])
+            reference = self.views[stack.members[0]].reference
+            offsets, left = smoothest_offsets(stack, reference, self.nodes, self.modes[:, :dimensions], prior)
+            for position, offset in zip(positions, offsets):
+                self.states[position.frames] += offset
+            self.offset_variance[stack.members] = np.diag(left[:, 0, :, 0])
+        self.settle_reference()
+
     def _read(self) -> Reading:
         found = each(
             lambda view: read_states(view, self.modes, self.terms, self.states[view.frames]), self.views
         )
         return Reading(*(self.scan.in_frame_order(list(parts)) for parts in zip(*found)))
 
-    def step_states(self) -> None:
+    def step_states(self, momentum: float) -> None:
         reading = self._read()
         usable = self.sound | (reading.misfits < _CORRUPT)
         states = np.where(usable[:, None], reading.states, self.states)
         if (self.terms.revisits and not self.found.in_step) or self.trace is not None:
-            states = rescaled(states, self.scan, self.sound, self.trace)
+            states = rescaled(states, self.scan, self.sound, self.terms.chronology, self.trace)
         states = self._with_rhythm(states, reading.precisions * usable[:, None, None], usable)[0]
         deviations = states[self.sound].std(0).clip(0.1)
-        self.states = states / deviations
+        states = states / deviations
+        self.states, self._last_read = states + momentum * (states - self._last_read), states
         self.modes[:, : len(deviations)] *= deviations[:, None].astype(np.float32)
 
     def _with_rhythm(
         self, states: np.ndarray, precisions: np.ndarray, usable: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each frame's own reading weighed against what is expected of it, and the covariance of that."""
-        if self.scan.timing.slice_times is None:
-            expected, prior = self.terms.first_states, np.eye(states.shape[1])
+        if chronology := self.terms.chronology:
+            order = chronology.order
+            expected, prior = map(chronology.by_frame, from_rhythm(states[order], usable[order]))
         else:
-            expected, prior = from_rhythm(states, usable)
+            expected, prior = self.terms.first_states, np.eye(states.shape[1])
         covariances = np.linalg.inv(precisions + prior)
         return (covariances @ (precisions @ states[..., None] + prior @ expected[..., None]))[
             ..., 0
@@ -170,9 +196,9 @@ class _Fit:
         covariances = self._with_rhythm(
             own, bounds.calibrated(reading, scan) * usable[:, None, None], usable
         )[1]
-        timed = scan.timing.slice_times is not None
+        timed = terms.chronology is not None
         checked = (terms.revisits and timed and not self.found.in_step) or self.trace is not None
-        covariances[:, 0, 0] += bounds.shared_errors(self.states, self.found.offset_variance, scan, checked)
+        covariances[:, 0, 0] += bounds.shared_errors(self.states, self.offset_variance, scan, checked)
         lively = _liveliest(self.modes[:, 0], self.equations.structure)
         sizes = np.sqrt((self.modes[lively] ** 2).sum(2).mean(0))
         slopes, count = terms.slopes(self.states), len(sizes)

@@ -7,6 +7,7 @@ import numpy as np
 
 from respmotion.manifold.cues import ShapeCue, TimeCue, add_trace
 from respmotion.manifold.maps import Costs, Features
+from respmotion.states.chronology import Chronology
 from respmotion.values import SliceScan
 
 _TIE_MM = (
@@ -14,7 +15,7 @@ _TIE_MM = (
 )
 
 
-def rescaled(states: np.ndarray, scan: SliceScan, sound: np.ndarray, trace: np.ndarray | None) -> np.ndarray:
+def rescaled(states: np.ndarray, scan: SliceScan, sound: np.ndarray, chronology: Chronology | None, trace: np.ndarray | None) -> np.ndarray:
     """`states` (frame, dimension) under an affine map for each position, by the cues of the alignment."""
     count, dimensions = len(scan.positions), states.shape[1]
     mean = states[sound].mean(0)
@@ -24,9 +25,10 @@ def rescaled(states: np.ndarray, scan: SliceScan, sound: np.ndarray, trace: np.n
     centres = np.array([white[members].mean(0) for members in features.members])
     maps = np.concatenate([np.tile(np.eye(dimensions), (count, 1, 1)), centres[..., None]], axis=2)
     costs, equal = Costs.none(features, maps), np.ones(count)
-    if (times := scan.timing.slice_times) is not None and len(np.unique(times)) > 8:
-        time = TimeCue(features, times)
-        time.listen(white)
+    if chronology and len(np.unique(chronology.times)) > 8:
+        order = chronology.order
+        time = TimeCue(Features(white[order], scan.position_of[order], sound[order]), chronology.times)
+        time.listen(white[order])
         time.add_to(costs)
     if trace is not None:
         add_trace(costs, white, trace, equal)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from respmotion.states.chronology import Chronology, chronology_of
 from respmotion.states.finding import SliceStates
 
 _BENT_RANGE = (-2.0, 2.5)  # deviations of depth; a path goes straight on beyond what most breaths reach
@@ -26,7 +27,8 @@ class Terms:
         steps = (postures.of_frame[:, None] == np.arange(1, len(postures))).astype(float)
         slow = _slow_terms(found) if self.revisits else np.zeros((len(scan), 0))
         self._fixed = np.hstack([slow, steps - steps.mean(0)])
-        self.first_states = _first_states(found, self._fixed)
+        self.chronology = chronology_of(scan, found.alignment.states[:, 0])
+        self.first_states = _first_states(found, self._fixed, self.chronology)
         self.dimensions = count = self.first_states.shape[1]
         self.breathing, self.slow = np.s_[: count + 1], np.s_[count + 1 : count + 1 + slow.shape[1]]
         self.shifts = np.s_[self.slow.stop :]
@@ -66,7 +68,7 @@ def _slow_terms(found: SliceStates) -> np.ndarray:
     return _whitened(np.polynomial.legendre.legvander(clock, degree)[:, 1:])
 
 
-def _first_states(found: SliceStates, fixed: np.ndarray) -> np.ndarray:
+def _first_states(found: SliceStates, fixed: np.ndarray, chronology: Chronology | None) -> np.ndarray:
     """The alignment's, which may have spent a dimension on creep: (frame, dimension) with unit covariance."""
     aligned = found.alignment.states
     known = np.column_stack([np.ones(len(aligned)), fixed])
@@ -77,8 +79,9 @@ def _first_states(found: SliceStates, fixed: np.ndarray) -> np.ndarray:
     left, strengths, _ = np.linalg.svd(without_fixed(aligned), full_matrices=False)
     states = left[:, :2] * strengths[:2]
     states[:, 0] *= np.sign(states[:, 0] @ aligned[:, 0]) or 1
-    if found.scan.timing.slice_times is not None and found.scan.counts.min() >= 10:
-        states = np.column_stack([states, without_fixed(np.gradient(states[:, 0]))])
+    if chronology and found.scan.counts.min() >= 10:
+        speed = chronology.by_frame(np.gradient(states[chronology.order, 0]))
+        states = np.column_stack([states, without_fixed(speed)])
     return _whitened(states)
 
 

@@ -1,0 +1,54 @@
+"""The order in which a scan's slices were taken, read from the breathing if the files do not say."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from respmotion.values import SliceScan
+
+_FEWEST_POSITIONS, _FEWEST_SWEEPS = 5, 8
+_SMOOTH = 0.25  # of the variance is missed by the mean of the slices before and after; 1.5 in a wrong order
+_NOMINAL_BREATH_S = 4.0
+
+
+class Chronology(NamedTuple):
+    order: np.ndarray  # the frames, earliest first
+    times: np.ndarray  # of `order`, in seconds; if it was inferred, on a clock by which a breath takes 4 s
+
+    def by_frame(self, in_order: np.ndarray) -> np.ndarray:
+        return in_order[np.argsort(self.order)]
+
+
+def chronology_of(scan: SliceScan, depth: np.ndarray) -> Chronology | None:
+    """Without slice times, the one of the scanners' usual orders in which `depth` (frame,) runs smoothly, if any."""
+    if (times := scan.timing.slice_times) is not None:
+        return Chronology(np.arange(len(scan)), times)
+    count = len(scan.positions)
+    if scan.in_turn or len(scan.stacks) > 1 or count < _FEWEST_POSITIONS or scan.counts.min() < _FEWEST_SWEEPS:
+        return None
+    stamps = scan.timing.times
+    sweep_of = scan.sample_of if stamps is None else np.unique(stamps, return_inverse=True)[1]
+    depth = (depth - depth.mean()) / (depth.std() or 1)
+
+    def turns(sweep: np.ndarray) -> np.ndarray:
+        return sweep_of * count + np.argsort(sweep)[scan.position_of]
+
+    def roughness(sweep: np.ndarray) -> float:
+        return float(np.mean((np.diff(depth[np.argsort(turns(sweep))], 2) / 2) ** 2))
+
+    best = min(_usual_sweeps(count), key=roughness)
+    if roughness(best) > _SMOOTH:
+        return None
+    order = np.argsort(turns(best))
+    radians = np.diff(depth[order]).std()  # of a breath, from one slice to the next
+    return Chronology(order, turns(best)[order] * radians / (2 * np.pi) * _NOMINAL_BREATH_S)
+
+
+def _usual_sweeps(count: int) -> list[np.ndarray]:
+    """Straight through, or every second, third, ... position and then those between; from either end."""
+    upwards = [
+        np.concatenate([np.arange(first, count, stride) for first in np.roll(np.arange(stride), -begin)])
+        for stride in range(1, round(count**0.5) + 3)
+        for begin in range(stride)
+    ]
+    return [*upwards, *(count - 1 - sweep for sweep in upwards)]
