@@ -37,7 +37,7 @@ def reconstruct_jointly(
     scan: SliceScan, navigator: np.ndarray | None, settings: AlignSettings
 ) -> Reconstruction:
     found = states_of(scan, navigator, settings.inhale_frame)
-    fit = fit_slices(found, navigator)
+    fit = fit_slices(found)
     scan, measured, first = found.steadied, found.measured, found.first
     breathing, lasting = _coordinates(found, fit)
     driving = np.hstack([breathing, lasting])
@@ -75,6 +75,8 @@ def reconstruct_jointly(
             "held_out": _held_out(found, breathing, lasting),
             "polarity": asdict(found.alignment.polarity),
             "opposed_positions": opposed_positions(scan, first.images, first.depths, first.evidence, signal),
+            "pace": {"sweep_s": found.sweep_s, "breath_s": found.breath_s, "in_step": found.in_step},
+            "unseen_shifts": found.postures.unseen.round(3).tolist(),
             "changed_at_frame": found.changed_at,
             "brightness_range": [round(float(end(found.gains)), 3) for end in (np.min, np.max)],
             **disturbances(fit, found.postures),

@@ -24,7 +24,12 @@ def chronology_of(scan: SliceScan, depth: np.ndarray) -> Chronology | None:
     if (times := scan.timing.slice_times) is not None:
         return Chronology(np.arange(len(scan)), times)
     count = len(scan.positions)
-    if scan.in_turn or len(scan.stacks) > 1 or count < _FEWEST_POSITIONS or scan.counts.min() < _FEWEST_SWEEPS:
+    if (
+        scan.in_turn
+        or len(scan.stacks) > 1
+        or count < _FEWEST_POSITIONS
+        or scan.counts.min() < _FEWEST_SWEEPS
+    ):
         return None
     stamps = scan.timing.times
     sweep_of = scan.sample_of if stamps is None else np.unique(stamps, return_inverse=True)[1]

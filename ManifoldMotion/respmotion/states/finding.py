@@ -28,6 +28,7 @@ class SliceStates:
     alignment: Alignment
     gains: np.ndarray  # (frame,): what each acquired slice was divided by
     changed_at: int | None  # the frame from which the picture differs for good, by neither shift nor gain
+    trace: np.ndarray | None = None  # (frame, 2): the navigator and its slope
 
     @property
     def sweep_s(self) -> float | None:
@@ -74,7 +75,7 @@ def find_states(
     timed = scan.timing.slice_times is not None
     trace = None if navigator is None else np.column_stack([navigator, np.gradient(navigator) * timed])
     alignment = align(steadied, measured, first, trace, inhale_frame, _nuisance(postures, drift))
-    return SliceStates(even, steadied, postures, first, measured, alignment, gains, changed_at)
+    return SliceStates(even, steadied, postures, first, measured, alignment, gains, changed_at, trace)
 
 
 def _besides_breathing(

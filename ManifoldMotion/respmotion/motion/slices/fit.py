@@ -6,12 +6,13 @@ I_n is slice n, V the reference of its stack, U the modes, and w_n the weights t
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from respmotion.motion.slices import bounds
 from respmotion.motion.slices.equations import Contribution, ModeEquations, contribution_of, differences_on
-from respmotion.motion.slices.offsets import smoothest_offsets
+from respmotion.motion.slices.offsets import doubt_of, shows_steps, smoothest_offsets
 from respmotion.motion.slices.reading import Reading, from_rhythm, read_states
 from respmotion.motion.slices.reference import summed_by_entry
 from respmotion.motion.slices.scales import rescaled
@@ -24,15 +25,21 @@ from respmotion.states.measuring import spread_out
 from respmotion.values import Grid, SliceScan, Volume, separable
 from respmotion.values.motion import MotionModel, Uncertainty
 
-# Pixel and node spacing in mm; steps of the modes alone; rounds of states and modes.
-_LEVELS = ((10.0, 24.0, 3, 4), (5.0, 16.0, 2, 10))
+
+class _Level(NamedTuple):
+    pixel_mm: float
+    node_mm: float
+    alone: int  # steps of the modes alone
+    rounds: int  # of states and modes
+
+
+_LEVELS = (_Level(10, 24, 3, 4), _Level(5, 16, 2, 10))
 _FIELD_OF_VIEW_MM = 200.0  # a smaller one is fitted at levels that are as much finer
 _SLICES_A_STEP, _FEWEST_A_POSITION = 900, 12
 _SETTLING_STEPS = 3
-_MOMENTUM, _CALM_ROUNDS = 0.8, 1
-_MEND = lambda found: found.in_step
-_MEND_AT = ((10,6),(5,4))
-_OV, _OS = 1.0, 0.5
+# Where each position is finished in turn, only its neighbours set its scale, and that spreads slowly along the stack.
+_MOMENTUM_IN_TURN, _MORE_ROUNDS_IN_TURN = 0.8, 4
+_MENDING_ROUND = 2  # of each level
 _CORRUPT = 3.0  # times the usual misfit
 
 
@@ -46,35 +53,36 @@ class SliceFit:
     through_plane: bool  # whether neighbouring slices show motion through their planes
 
 
-def fit_slices(found: SliceStates, navigator: np.ndarray | None = None) -> SliceFit:
-    """Starts from the alignment's states. `navigator` is a breathing trace at each frame."""
-    fit = _Fit(found, navigator)
+def fit_slices(found: SliceStates) -> SliceFit:
+    """Starts from the alignment's states."""
+    fit = _Fit(found)
     grid = found.scan.stacks[0].grid
     finer = min(1, np.sqrt(np.prod((grid.spacing * grid.shape)[1:])) / _FIELD_OF_VIEW_MM)
-    steps = [(level, n) for level in _LEVELS for n in range(level[2] + level[3])]
-    for (pixel_mm, node_mm, alone, rounds), n in track(steps, "Fitting the 3D motion"):
-        if n == 0:
-            fit.begin_level(max(finer * pixel_mm, grid.spacing[1:].min()), max(finer, 0.75) * node_mm)
+    in_turn = found.scan.in_turn
+    levels = [_LEVELS[0]._replace(rounds=_LEVELS[0].rounds + in_turn * _MORE_ROUNDS_IN_TURN), *_LEVELS[1:]]
+    steps = [(level, n) for level in levels for n in range(-level.alone, level.rounds)]
+    for level, n in track(steps, "Fitting the 3D motion"):
+        if n == -level.alone:
+            pixel_mm = max(finer * level.pixel_mm, grid.spacing[1:].min())
+            fit.begin_level(pixel_mm, max(finer, 0.75) * level.node_mm)
         # At first the reference is each position's mean image, which is in that position's mean state.
-        first = pixel_mm == _LEVELS[0][0]
-        if first and n == alone:
+        first = level is levels[0]
+        if first and n == 0:
             fit.settle_reference()
-        if n >= alone and fit.refines:
-            fit.step_states(momentum=_MOMENTUM if found.scan.in_turn and alone < n < alone + rounds - _CALM_ROUNDS else 0)
-        fit.step_modes(about_own_mean=first and n < alone)
-        if _MEND(found) and (pixel_mm, n) in _MEND_AT:
+        if n >= 0 and fit.through_plane:  # positions that share no anatomy cannot correct each other's states
+            fit.step_states(momentum=_MOMENTUM_IN_TURN * (in_turn and 0 < n < level.rounds - 1))
+        fit.step_modes(about_own_mean=first and n < 0)
+        if n == _MENDING_ROUND and found.in_step and fit.through_plane:
             fit.mend_offsets()
     return fit.finished()
 
 
 class _Fit:
-    def __init__(self, found: SliceStates, navigator: np.ndarray | None) -> None:
+    def __init__(self, found: SliceStates) -> None:
         self.found, self.scan, self.terms, self.sound = found, found.scan, Terms(found), found.sound
         self.states = self._last_read = self.terms.first_states
-        self.trace = None if navigator is None else np.column_stack([navigator, np.gradient(navigator)])
+        self.trace = found.trace
         self.through_plane = shares_anatomy(found.steadied, self.scan.stacks[0])
-        # Positions that share no anatomy cannot correct each other's states.
-        self.refines = self.through_plane
         self.scale = (
             max(float(np.ptp(position.images[0].astype(float))) for position in self.scan.positions) or 1
         )
@@ -142,18 +150,16 @@ class _Fit:
 
     def mend_offsets(self) -> None:
         assert self.nodes
-        dimensions = self.terms.dimensions
-        for stack in self.scan.stacks:
+        modes = self.modes[:, : self.terms.dimensions]
+        for stack in filter(shows_steps, self.scan.stacks):
             positions = [self.scan.positions[p] for p in stack.members]
             means = np.array([self.states[position.frames].mean(0) for position in positions])
-            means -= means.mean(0)
-            prior = _OS**2 * np.multiply.outer(means, means)
-            prior[:, 0, :, 0] += _OV * np.diag(self.found.offset_variance[stack.members])
+            prior = doubt_of(means, self.found.offset_variance[stack.members])
             reference = self.views[stack.members[0]].reference
-            offsets, left = smoothest_offsets(stack, reference, self.nodes, self.modes[:, :dimensions], prior)
+            offsets, left = smoothest_offsets(stack, reference, self.nodes, modes, prior)
             for position, offset in zip(positions, offsets):
                 self.states[position.frames] += offset
-            self.offset_variance[stack.members] = np.diag(left[:, 0, :, 0])
+            self.offset_variance[stack.members] = left
         self.settle_reference()
 
     def _read(self) -> Reading:

@@ -14,12 +14,27 @@ from respmotion.values.stack import Stack
 _PIXEL_MM, _POOL_MM = 5.0, 10.0
 _ROUGHNESS = 0.1  # of the slices' spacing: how far real anatomy departs from the mean of both neighbours
 _STEPS = 10
+_GROWTH = 0.5  # the deviation of a factor on all offsets, which the waveform tells least well
+_ALONG_THE_BODY = 0.7
+
+
+def shows_steps(stack: Stack) -> bool:
+    """Axial slices do not: breathing takes the organs through them."""
+    return stack.even and len(stack.members) > 2 and abs(stack.grid.normal[2]) < _ALONG_THE_BODY
+
+
+def doubt_of(means: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """The covariance of the errors of the positions' mean states (member, dimension), given each one's in depth."""
+    means = means - means.mean(0)
+    prior = _GROWTH**2 * np.multiply.outer(means, means)
+    prior[:, 0, :, 0] += np.diag(variance)
+    return prior
 
 
 def smoothest_offsets(
     stack: Stack, reference: Reference, nodes: Grid, modes: np.ndarray, prior: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """What to add to the states of the stack's positions, (member, dimension), and the covariance of that.
+    """What to add to the states of the stack's positions, (member, dimension), and the variance left in depth.
 
         minimise  sum_p |V_p(d_p) - (V_p-1(d_p-1) + V_p+1(d_p+1)) / 2|^2 + d' prior^-1 d
 
@@ -56,4 +71,8 @@ def smoothest_offsets(
         noise = (_ROUGHNESS * stack.grid.spacing[0]) ** 2 * np.eye(len(design))
         gain = np.linalg.solve(design @ prior @ design.T + noise, design @ prior).T
         offsets = (gain @ seen).reshape(count, dimensions)
-    return offsets, (prior - gain @ design @ prior).reshape(count, dimensions, count, dimensions)
+    left = (prior - gain @ design @ prior)[::dimensions, ::dimensions]
+    about_the_mean = (
+        np.eye(count) - 1 / count
+    )  # an offset of all positions alike only names another reference
+    return offsets, np.diag(about_the_mean @ left @ about_the_mean)

@@ -15,7 +15,13 @@ _TIE_MM = (
 )
 
 
-def rescaled(states: np.ndarray, scan: SliceScan, sound: np.ndarray, chronology: Chronology | None, trace: np.ndarray | None) -> np.ndarray:
+def rescaled(
+    states: np.ndarray,
+    scan: SliceScan,
+    sound: np.ndarray,
+    chronology: Chronology | None,
+    trace: np.ndarray | None,
+) -> np.ndarray:
     """`states` (frame, dimension) under an affine map for each position, by the cues of the alignment."""
     count, dimensions = len(scan.positions), states.shape[1]
     mean = states[sound].mean(0)
