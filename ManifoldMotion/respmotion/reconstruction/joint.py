@@ -27,7 +27,6 @@ MOST_POSITIONS = 300  # the alignment's work grows with their cube
 _FLOW_SCALE = 0.5
 _LONGEST_STEP_FOR_SPEED_S = 0.5
 _CHECKED_POSITIONS = 6
-_LEAST_EFFECT = 0.1  # of the depth's: a slow term that moves less would only fit noise
 _POSTURE_EFFECT = 1.0
 # What spoilt a slice, such as a cough, may also have broken the rhythm that its state comes from.
 _GUESSED = 0.4
@@ -98,15 +97,14 @@ def states_of(
 
 
 def _coordinates(found: SliceStates, fit: SliceFit) -> tuple[np.ndarray, np.ndarray]:
-    """Each frame's breathing, and its creep and posture: (frame, dimension) twice, scaled by how far they move."""
+    """Each frame's breathing, and what else moves it: (frame, dimension) twice, scaled by how far they move."""
     weights, terms = fit.model.weights.astype(float), fit.terms
-    effects = fit.sizes / (fit.sizes[0] or 1)
     postures = _POSTURE_EFFECT * weights[:, terms.shifts]
     if not fit.through_plane:
         return found.alignment.states, postures
-    scaled = weights * effects
-    creep = scaled[:, terms.slow][:, effects[terms.slow] > _LEAST_EFFECT]
-    return scaled[:, : terms.dimensions], np.hstack([creep, postures])
+    scaled = weights * fit.sizes / (fit.sizes[0] or 1)
+    bend_and_creep = scaled[:, terms.dimensions : terms.slow.stop]
+    return scaled[:, : terms.dimensions], np.hstack([bend_and_creep, postures])
 
 
 def _with_speed(scan: SliceScan, states: np.ndarray) -> np.ndarray:

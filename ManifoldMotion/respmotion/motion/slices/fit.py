@@ -39,6 +39,7 @@ _SLICES_A_STEP, _FEWEST_A_POSITION = 900, 12
 _SETTLING_STEPS = 3
 # Where each position is finished in turn, only its neighbours set its scale, and that spreads slowly along the stack.
 _MOMENTUM_IN_TURN, _MORE_ROUNDS_IN_TURN = 0.8, 4
+_RHYTHM_IN_SWEEPS, _RHYTHM_IN_TURN = 3.3, 1.0  # only other positions' slices err independently of this one
 _MENDING_ROUND = 2  # of each level
 _CORRUPT = 3.0  # times the usual misfit
 
@@ -187,6 +188,7 @@ class _Fit:
         if chronology := self.terms.chronology:
             order = chronology.order
             expected, prior = map(chronology.by_frame, from_rhythm(states[order], usable[order]))
+            prior *= _RHYTHM_IN_TURN if self.scan.in_turn else _RHYTHM_IN_SWEEPS
         else:
             expected, prior = self.terms.first_states, np.eye(states.shape[1])
         covariances = np.linalg.inv(precisions + prior)

@@ -7,7 +7,7 @@ import numpy as np
 from respmotion.motion.slices.terms import Terms
 from respmotion.motion.slices.views import View
 
-_PIXEL_WEIGHT = 0.015  # the errors of nearby pixels are far from independent
+_PIXEL_WEIGHT = 0.05  # the errors of nearby pixels are far from independent
 _AT_ONCE = 64
 _NEIGHBOURS = (-3, -2, -1, 1, 2, 3)
 _FREEDOM = 5  # of Student's t, so that a cough or a lost slice does not hold a state to the rhythm
