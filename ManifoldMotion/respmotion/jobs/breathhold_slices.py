@@ -16,6 +16,7 @@ from respmotion.jobs import JOBS
 from respmotion.jobs.report import Report
 from respmotion.jobs.wording import in_one_line
 from respmotion.reconstruction.bins import sort_into_bins
+from respmotion.reconstruction.methods import with_motion
 from respmotion.reconstruction.result import Reconstruction
 from respmotion.reconstruction.store import MANIFEST, open_reconstruction
 from respmotion.registration.warping import resampled
@@ -42,14 +43,10 @@ def hold_reconstruction(
     result: Reconstruction, settings: FusionSettings | None = None, voxel_mm: float | None = None
 ) -> HeldReconstruction:
     """One sharp, isotropic volume in the state `settings.reference`, from every slice that the result trusts."""
-    if result.motion is None:
-        raise InputError(
-            "this reconstruction has no 3D motion: that takes more than one position, the method joint, "
-            "and a release after 0.1.0"
-        )
     frames = _frames_in_state(result, (settings or FusionSettings()).reference)
-    state = result.motion.weights[frames].mean(0)
-    sharp = hold_slices(result.scan, result.motion, state, result.trusted, voxel_mm)
+    motion = with_motion(result).motion
+    assert motion is not None
+    sharp = hold_slices(result.scan, motion, motion.weights[frames].mean(0), result.trusted, voxel_mm)
     stack = resampled(result.typical_of(frames), sharp.volume.grid)
     return HeldReconstruction(**vars(sharp), reference=stack, frames=frames)
 
@@ -59,7 +56,8 @@ def _frames_in_state(result: Reconstruction, reference: str) -> np.ndarray:
         if int(reference) >= len(result):
             raise InputError(f"--reference: the scan has only the frames 0 to {len(result) - 1}")
         return np.array([int(reference)])
-    trusted = np.flatnonzero(result.trusted)
+    # Like the bins, these show the patient in one place, however they shifted.
+    trusted = np.flatnonzero(result.trusted & (result.posture_of == 0))
     if not len(trusted):
         raise InputError("every frame of the reconstruction has a low confidence; see its checks")
     if reference == "mid-position":

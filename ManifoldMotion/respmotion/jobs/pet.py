@@ -15,6 +15,7 @@ from respmotion.pet.bound import centre_bound
 from respmotion.pet.lesion import AXES, OFFSETS_MM, lesion_near, most_gained, profiles
 from respmotion.pet.method import Corrected, correct_pet, imaged_by
 from respmotion.reconstruction.bins import sort_into_bins
+from respmotion.reconstruction.methods import with_motion
 from respmotion.reconstruction.store import MANIFEST, open_reconstruction
 from respmotion.settings.pet import PetSettings
 from respmotion.values import Grid, VolumeSeries
@@ -107,10 +108,10 @@ def _motion(
         members = sort_into_bins(result, max(count, 2), settings.binning).members
         durations = np.array([len(frames) for frames in members])
     gate = _reference_gate(settings.reference, np.array([result.signal[frames].mean() for frames in members]))
-    if result.motion is None:
-        return VolumeSeries(len(members), lambda n: result.typical_of(members[n])), durations, str(gate)
-    weights = np.array([result.motion.weights[frames].mean(0) for frames in members])
-    model = from_frame(replace(result.motion, weights=weights, uncertainty=None), gate)
+    motion = with_motion(result).motion
+    assert motion is not None
+    weights = np.array([motion.weights[frames].mean(0) for frames in members])
+    model = from_frame(replace(motion, weights=weights, uncertainty=None), gate)
     return replace(model, reference=result.typical_of(members[gate])), durations, str(gate)
 
 

@@ -9,7 +9,7 @@ from respmotion.registration.pyramid import Images, matrices, voxel_size
 from respmotion.settings.register import EngineSettings
 from respmotion.values import Grid, separable
 from respmotion.values.sampling import LinearSampler
-from respmotion.values.slice_motion import Sampling, SliceMotion
+from respmotion.values.slice_motion import Sampling, SliceMotion, inverses_in_plane
 
 MODES = 6
 _LEVEL_MM = (2.0, 4.0)
@@ -101,13 +101,8 @@ class ModeReader:
 
 def averaged(motion: SliceMotion, images: np.ndarray, scores: np.ndarray) -> SliceMotion:
     """With the mean of these images, each with its motion undone, as the template."""
-    fields, nodes, plane = motion.fields(scores), motion.nodes, motion.plane
-    samplers, back = [LinearSampler(fields[:, axis], batched=True) for axis in (0, 1)], -fields
-    among_nodes = Sampling(nodes, nodes, nodes)
-    for _ in range(6):
-        places = among_nodes(back)
-        back -= 0.7 * (back + np.stack([sampler(places) for sampler in samplers], axis=1))
-    places = Sampling(nodes, plane, plane)(back)
+    back = inverses_in_plane(motion.fields(scores), motion.nodes)
+    places = Sampling(motion.nodes, motion.plane, motion.plane)(back)
     seen = np.all([abs(along - (n - 1) / 2) < n / 2 for along, n in zip(places, images.shape[1:])], axis=0)
     shares = seen + np.float32(1e-3)
     shares /= shares.sum(0)

@@ -4,8 +4,19 @@ from functools import cached_property
 import numpy as np
 
 from respmotion.values import separable
+from respmotion.values.field import DisplacementField
 from respmotion.values.grid import Grid
 from respmotion.values.sampling import LinearSampler
+
+_SLICES_APART_MM = 1000.0  # stacks 2D fields into one 3D field in which they cannot meet
+
+
+def inverses_in_plane(fields: np.ndarray, nodes: Grid) -> np.ndarray:
+    """Of `fields` (field, 2, row, column), in mm down and across on the one plane of `nodes`; in the same form."""
+    down, across = fields.swapaxes(0, 1)
+    stacked = Grid(down.shape, np.zeros(3), np.diag([_SLICES_APART_MM, *nodes.spacing[1:]]))
+    inverse = DisplacementField(np.array([np.zeros_like(down), down, across]), stacked).inverse()
+    return inverse.vectors[1:].swapaxes(0, 1)
 
 
 class Sampling:

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from respmotion.values import DisplacementField, Grid, separable
+from respmotion.values import Grid, separable
 from respmotion.values.motion import MotionModel
 from respmotion.values.sampling import LinearSampler
+from respmotion.values.slice_motion import inverses_in_plane
 
 _NODE_MM = 8.0  # about half the distance between a motion model's nodes
-_SLICES_APART_MM = 1000.0  # stacks the slices' own 2D fields into one 3D field in which they cannot meet
 # A pixel counts a quarter if it must be moved this far, or if the motion around it is strained this much, as it is
 # where organs slide. Chosen like the constants in solver.py.
 _FAR_MM, _STRAINED = 25.0, 0.1
@@ -72,8 +72,7 @@ def placed(images: np.ndarray, plane: Grid, frames: np.ndarray, held: HeldState,
     through, down, across = np.moveaxis(moves @ lattice.directions.T.astype(np.float32), -1, 0)
     doubt = (moves**2).sum(-1) / _FAR_MM**2 + strains / _STRAINED**2
 
-    stacked = Grid(through.shape, np.zeros(3), np.diag([_SLICES_APART_MM, *nodes.spacing[1:]]))
-    back = DisplacementField(np.array([np.zeros_like(down), down, across]), stacked).inverse().vectors[1:]
+    back = inverses_in_plane(np.stack([down, across], axis=1), nodes).swapaxes(0, 1)
     sources = np.indices(nodes.shape, np.float32)[1:] + back / nodes.spacing[1:, None, None, None]
     through, doubt = (LinearSampler(values, batched=True)(sources) for values in (through, doubt))
 
