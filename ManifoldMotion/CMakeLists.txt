@@ -227,6 +227,7 @@ slicerMacroBuildScriptedModule(
     respmotion/states/measuring.py
     respmotion/states/neighbours.py
     respmotion/states/pace.py
+    respmotion/states/pauses.py
     respmotion/states/postures.py
     respmotion/states/screening.py
     respmotion/states/shifts.py

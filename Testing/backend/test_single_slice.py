@@ -35,10 +35,14 @@ def test_a_calibration_waits_out_a_pause(subject, command, tmp_path, orientation
     target += plane.normal * ((plane.origin - target) @ plane.normal)
     (tmp_path / "p.csv").write_text("x,y,z\n" + ",".join(map(str, target)))
     write_scan(tmp_path / "cine", scan, 8)
-    command("track", tmp_path / "cine", "-o", tmp_path / "out", "--points", tmp_path / "p.csv")
+    unseen = orientation == "coronal"  # the target also moves forward, through that slice
+    words = ("track", tmp_path / "cine", "-o", tmp_path / "out", "--points", tmp_path / "p.csv")
+    assert ("Motion through the slices is not seen" in command(*words, exits=3 if unseen else 0)) == unseen
     rows = np.genfromtxt(tmp_path / "out/trajectories.csv", delimiter=",", names=True)
-    true = subject.trajectory(target, states)[rows["frame"].astype(int), 2]
-    assert len(rows) > 70 and abs(rows["z"] - true).mean() < 1.5
+    true = subject.trajectory(target, states)[rows["frame"].astype(int)]
+    errors = np.column_stack([rows[axis] for axis in "xyz"]) - true
+    assert len(rows) > 70 and abs(errors[:, 2]).mean() < 1.5
+    assert np.mean(np.linalg.norm(errors, axis=1) <= rows["bound_mm"]) >= 0.9
 
 
 @pytest.mark.parametrize("length", [None, 40, 90, 130])
@@ -55,4 +59,4 @@ def test_no_length_of_calibration_disables_tracking(subject, length):
 @pytest.mark.parametrize("held_at", [0, 1.5], ids=["at exhale", "deeper than any breath"])
 def test_a_long_pause_is_no_change_of_the_picture(subject, held_at):
     result = reconstruct(cine(subject, np.where(TIMES < 18, held_at, BREATHS))[0])
-    assert result.findings["changed_at_frame"] is None
+    assert result.findings["changed_at_frame"] is None and not result.findings["shifts"]

@@ -14,13 +14,14 @@ from respmotion.states.depth import SliceDepths
 from respmotion.states.features import binned_plane
 from respmotion.states.measuring import thinned
 from respmotion.states.pace import sweep_period
+from respmotion.states.pauses import PAUSED
 from respmotion.states.stillness import stir
 from respmotion.values import Grid, SliceScan, separable
 
 _LEAST_ANATOMY = 0.3  # of the variance, in the mean image
 _LEAST_BREATHING_MM = 0.7  # RMS; a heartbeat alone gives about 0.5
 _MOST_GAIN = 0.15
-_FROZEN, _PAUSED = 0.15, 0.35  # of the usual motion; a pause in a cine still has its pulse
+_FROZEN = 0.15  # of the usual motion
 _STEP, _VISIBLE, _MOST_CHANGED = 2.5, 0.06, 0.03  # deviations; of the range; of the pixels
 _SHIFT_MM, _BETTER_SHIFTED = 4.0, 0.6
 
@@ -120,7 +121,7 @@ def _lasting_change(looks: _Looks) -> tuple[int, Sequence[int]] | None:
 def _is_a_pause(looks: _Looks, splits: Sequence[int]) -> bool:
     """A breath that is held deeper than any other is unlike them all, yet nobody has moved."""
     stirs = np.median([list(map(stir, _either_side(*own))) for own in zip(looks.images, splits)], axis=0)
-    return bool(stirs.min() < _PAUSED * stirs.max())
+    return bool(stirs.min() < PAUSED * stirs.max())
 
 
 def _either_side(images: np.ndarray, split: int) -> tuple[np.ndarray, np.ndarray]:

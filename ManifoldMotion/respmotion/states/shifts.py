@@ -6,6 +6,7 @@ from itertools import pairwise, product
 
 import numpy as np
 
+from respmotion.states.pauses import PAUSED, while_breathing
 from respmotion.states.postures import Postures
 from respmotion.states.stillness import Stillness, stir
 from respmotion.states.translation import Picture, misfit, translation
@@ -14,28 +15,30 @@ from respmotion.values import SliceScan
 _LEAST_MM = 1.0  # half of the smallest shift that must not be missed
 _LEAST_DRIFT_MM = 1.5
 _SHORTEST = 6  # frames; fewer are a jolt, and are left to count as corrupt slices
+_EXCURSION_FRAMES, _EXCURSION_S = 12, 6.0  # a cough or a sigh is over within these
 _WINDOW_FRAMES, _WINDOW_SWEEPS = 40, 2  # either side of a move, whichever is longer
 _CLEARLY = 4.0  # times the scatter of one slice's reading, over the root of their number
 _INDEPENDENT = 16  # at most: what breathing adds to the readings does not average out
 _MOST_MOVES = 30
 _SAME_ANATOMY = 0.6  # correlation of neighbours' mean images
 _EXPLAINED = 0.3  # of the squared difference, by a shift
-_PAUSED = 0.35  # of the usual breathing
 _LEAST_BETWEEN_MM = 1.5  # between positions, where anatomy changes too
 _EXPLAINED_BETWEEN = 0.2
 
 
 def find_postures(scan: SliceScan, views: Sequence[Stillness]) -> tuple[Postures, np.ndarray]:
     """Also says which postures are a shift and little else, (posture,); the others changed the picture too."""
+    count = len(scan)
+    scan, views, frames = while_breathing(scan, views)
     through = _through(scan, views)
-    moves = _moves(scan, views, through)
+    moves = _without_excursions(scan, _moves(scan, views, through))
     if scan.in_turn:
         moves, shifts = _in_turn(scan, views, moves)
         explained = np.ones(len(shifts), bool)
     else:
         moves = _without_pauses(scan, views, moves)
         shifts, explained = _in_sweeps(scan, views, moves)
-    lengths = np.diff([0, *moves, len(scan)])
+    lengths = np.diff([0, *frames[moves], count])
     posture_of, leaders = _grouped(shifts, lengths)
     shown = np.vstack([stack.grid.directions[1 - deep :] for stack, deep in zip(scan.stacks, through)])
     strengths, directions = np.linalg.eigh(shown.T @ shown)
@@ -52,9 +55,12 @@ def drift_of(scan: SliceScan, views: Sequence[Stillness], postures: Postures) ->
     if scan.in_turn:
         return np.zeros((len(scan), 3))
     elapsed = np.linspace(-1, 1, len(scan))
-    course = np.column_stack([elapsed, elapsed**2 - np.mean(elapsed**2)])
-    columns = np.hstack([course, _readings(scan, views, _through(scan, views))])
-    group_of = scan.position_of * len(postures) + postures.of_frame
+    scan, views, frames = while_breathing(scan, views)
+    elapsed = elapsed.clip(*elapsed[frames[[0, -1]]])  # nothing is known of a pause at either end
+    course = np.column_stack([elapsed, elapsed**2])
+    course -= course.mean(0)
+    columns = np.hstack([course[frames], _readings(scan, views, _through(scan, views))])
+    group_of = scan.position_of * len(postures) + postures.of_frame[frames]
     for own in np.unique(group_of)[:, None] == group_of:
         columns[own] -= columns[own].mean(0)
     drift = course @ np.linalg.lstsq(columns[:, :2], columns[:, 2:], rcond=None)[0]
@@ -179,8 +185,20 @@ def _to_the_frame(scan: SliceScan, readings: np.ndarray, start: int, move: int, 
     return move
 
 
+def _without_excursions(scan: SliceScan, moves: Sequence[int]) -> list[int]:
+    """A cough or a very deep breath reads as a move there and a move back. It joins the stretch before it."""
+    times = scan.timing.slice_times
+
+    def lasts(start: int, stop: int) -> bool:
+        return stop - start >= _EXCURSION_FRAMES and (
+            times is None or times[stop] - times[start] >= _EXCURSION_S
+        )
+
+    return [move for move, following in pairwise(moves) if lasts(move, following)] + list(moves[-1:])
+
+
 def _without_pauses(scan: SliceScan, views: Sequence[Stillness], moves: Sequence[int]) -> list[int]:
-    """A breath that is held deeper than any other reads as a shift. The pause joins the stretch before it."""
+    """A breath held deeper than any other reads as a shift, however briefly. It joins the stretch before it."""
     if not moves:
         return []
     stretches = list(pairwise([0, *moves, len(scan)]))
@@ -189,7 +207,7 @@ def _without_pauses(scan: SliceScan, views: Sequence[Stillness], moves: Sequence
         if len(images := view.images[slice(*np.searchsorted(view.frames, stretch))]) >= 3:
             stirs[n, p] = stir(images)
     shares = stirs / (np.nan_to_num(stirs).max(0) + 1e-20)
-    paused = [np.isfinite(own).any() and np.nanmedian(own) < _PAUSED for own in shares]
+    paused = [np.isfinite(own).any() and np.nanmedian(own) < PAUSED for own in shares]
     joined = {start or stop for (start, stop), pause in zip(stretches, paused) if pause}
     return [move for move in moves if move not in joined]
 

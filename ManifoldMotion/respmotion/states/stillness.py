@@ -37,18 +37,18 @@ class Stillness:
         plane = binned_plane(position)
         grid = plane.coarsened(min(_PIXEL_MM, (plane.spacing * plane.shape)[1:].min() / 3))
         images = separable.apply(separable.between(plane, grid, _BLUR_MM)[1:], binned)
-        return cls._learned(grid, images, position.frames)
+        return cls.learned(grid, images, position.frames)
 
     def during(self, start: int, stop: int) -> "Stillness":
         """Only those frames. Too few to learn from keep what all of them showed."""
         own = slice(*np.searchsorted(self.frames, [start, stop]))
         images, frames = self.images[own], self.frames[own]
         if _FEWEST <= len(frames) < len(self.frames):
-            return self._learned(self.grid, images, frames)
+            return self.learned(self.grid, images, frames)
         return replace(self, images=images, frames=frames)
 
     @classmethod
-    def _learned(cls, grid: Grid, images: np.ndarray, frames: np.ndarray) -> "Stillness":
+    def learned(cls, grid: Grid, images: np.ndarray, frames: np.ndarray) -> "Stillness":
         lag = min(math.ceil(_FRAMES_APART / np.median(np.diff(frames))), len(images) // 6 + 1)
         earlier = thinned(np.arange(len(images) - lag), _PAIRS)
         changes = images[earlier + lag] - images[earlier]
