@@ -17,7 +17,9 @@ _MUCH_HIDDEN = 0.04
 # What the alignment leaves of the offsets' variance, measured on simulated scans of all three orientations.
 _LEFT_IN_SWEEPS, _LEFT_BY_ONE_BREATH = 0.1, 0.045
 _USUAL_SLICES_A_BREATH = 15
-_SLOW = 0.3  # a correlation from sweep to sweep
+_SLOW, _ALTERNATING = 0.3, -0.5  # correlations from sweep to sweep
+# Of the power, within a fifth of the peak's rate. Simulated breathing that is out of step has more in 99% of scans.
+_RHYTHMIC = 0.48
 _ONE_PROFILE, _EVEN_PROFILE = 0.65, 0.9
 
 
@@ -94,8 +96,8 @@ def has_one_profile(scan: SliceScan, depth: np.ndarray) -> bool:
     values = about_own_mean(scan, depth)
     table = np.array([values[position.frames[: scan.counts.min()]] for position in scan.positions])
     profiles, strengths, courses = np.linalg.svd(table, full_matrices=False)
-    # A sweep of half a breath has one profile too, with alternate signs. Given times, the waveform will tell.
-    if scan.timing.slice_times is None and courses[0, 1:] @ courses[0, :-1] < _SLOW:
+    # A sweep of half a breath has one profile too, with alternate signs. Given times, the waveform tells the rest.
+    if courses[0, 1:] @ courses[0, :-1] < (_SLOW if scan.timing.slice_times is None else _ALTERNATING):
         return False
     evenness = abs(profiles[:, 0].sum()) / np.sqrt(len(table))
     return bool(strengths[0] ** 2 > _ONE_PROFILE * (strengths**2).sum() and evenness < _EVEN_PROFILE)
@@ -107,11 +109,20 @@ def looks_in_step(scan: SliceScan, depth: np.ndarray) -> bool:
         return False
     if has_one_profile(scan, depth):
         return True
-    sweep, breath = sweep_period(scan), breath_period(scan, about_own_mean(scan, depth))
+    within = about_own_mean(scan, depth)
+    sweep, breath = sweep_period(scan), breath_period(scan, within)
     if not (sweep and breath):
         return False
     near = abs(sweep / breath - np.clip(round(sweep / breath), 1, _MOST_BREATHS_A_SWEEP)) < _NEAR
-    return bool(near and hidden_share(scan, depth) > _MUCH_HIDDEN)
+    # In exact step the positions' means hold the rhythm itself, and the peak of what is left may lie anywhere.
+    no_rhythm = _share_near(within, sweep / len(scan.positions) / breath) < _RHYTHMIC
+    return bool((near or no_rhythm) and hidden_share(scan, depth) > _MUCH_HIDDEN)
+
+
+def _share_near(values: np.ndarray, rate: float) -> float:
+    """Of the power of `values` (frame,), within a fifth of `rate`, in cycles a frame."""
+    power = abs(np.fft.rfft(values)) ** 2
+    return float(power[abs(np.fft.rfftfreq(len(values)) / rate - 1) < 0.2].sum() / (power.sum() or 1))
 
 
 def rate_in_step(scan: SliceScan, depth: np.ndarray) -> float | None:
