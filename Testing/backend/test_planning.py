@@ -62,7 +62,7 @@ def test_a_contour_follows_the_lesion_and_its_union_covers_it(case, command, tmp
         "--contour-frame",
         12,
     )
-    found = np.loadtxt(out / "trajectory.csv", delimiter=",", skiprows=1)[:, 1:]
+    found = np.loadtxt(out / "trajectory.csv", delimiter=",", skiprows=1, usecols=(1, 2, 3))
     assert np.linalg.norm(found - found[12] - path + path[12], axis=1).mean() < 1
     assert json.loads((out / "report.json").read_text())["contour"]["range_mm"][2] == pytest.approx(
         np.ptp(path[:, 2]), 0.1
@@ -96,6 +96,14 @@ def test_bins_become_dicom_series_of_their_own_study_only(case, command, refusal
     )
     assert "does not hold the DICOM scan" in refusal("plan", folder, "--dicom-of", scan_folder)
     assert "--contour-frame" in refusal("plan", folder, "--contour", tmp_path / "out/mip.nrrd")
+
+
+def test_a_scan_whose_brightness_was_evened_out_is_still_recognised(subject, command, tmp_path):
+    settling = simulate_scan(SimulateSettings(positions=4, samples=16, pixel=6, settling=0.4), subject)
+    write_scan(tmp_path / "scan", settling.scan, 8)
+    assert "evened out" in command("reconstruct", tmp_path / "scan", "-o", tmp_path / "4d", "--no-pictures")
+    command("plan", tmp_path / "4d", "-o", tmp_path / "out", "--dicom-of", tmp_path / "scan", "--bins=2")
+    assert len(list(tmp_path.glob("out/dicom/*"))) == 2
 
 
 def plan(folder, out, centre, radius, **drawn_on):

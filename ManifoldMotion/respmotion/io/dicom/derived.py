@@ -21,6 +21,8 @@ from respmotion.values.arrays import as_type
 from respmotion.version import VERSION
 
 _SAME_PLACE_MM = 0.2
+_SKETCH_PIXELS = 1000  # whose noise tells one image from another in the same breathing state
+_FLOAT_ERROR = 1e-6  # relative, of a division in single precision
 # Copied, or written empty, as the standard's type 2 asks.
 _REQUIRED = "PatientName PatientID PatientBirthDate PatientSex StudyInstanceUID StudyDate StudyTime StudyID"
 _REQUIRED += (
@@ -36,9 +38,8 @@ _OPTIONAL += (
 
 def file_holding(folder: Path, scan: SliceScan) -> Path:
     """A file of `scan`, if the folder holds every one of its images. One would not do: it may be blank."""
-    wanted = Counter(
-        (p, _digest(image)) for p, position in enumerate(scan.positions) for image in position.images
-    )
+    originals = [_Originals(position.images) for position in scan.positions]
+    wanted = Counter((p, digest) for p, own in enumerate(originals) for digest in own.digests)
     origins = np.array([position.plane.origin for position in scan.positions])
     found = read_dicom_folder(folder)
     for patient in dict.fromkeys(series.key.patient for series in found.series):
@@ -46,7 +47,7 @@ def file_holding(folder: Path, scan: SliceScan) -> Path:
         for piece in (p for series in found.series if series.key.patient == patient for p in series.slices):
             for p in np.flatnonzero(np.linalg.norm(origins - piece.plane.origin, axis=1) < _SAME_PLACE_MM):
                 image = piece.load().astype(scan.positions[p].images.dtype)
-                if missing[key := (int(p), _digest(image))] > 0:
+                if missing[key := (int(p), originals[p].digest_for(image))] > 0:
                     missing[key] -= 1
                     files.append((image.min() == image.max(), piece.file))
         if not missing.total() and not patient.differs_from(scan.patient):
@@ -55,6 +56,41 @@ def file_holding(folder: Path, scan: SliceScan) -> Path:
     if found.series and all(series.key.patient.differs_from(scan.patient) for series in found.series):
         raise InputError("--dicom-of is of another patient than the scan that was reconstructed")
     raise InputError(f"{folder}: does not hold the DICOM scan that this reconstruction was made from")
+
+
+class _Originals:
+    """Recognises the images from which a position's stored ones came, whose brightness may have been evened out."""
+
+    def __init__(self, stored: np.ndarray) -> None:
+        self._stored, self.digests = stored, list(map(_digest, stored))
+        self._sketches = np.array(list(map(_sketch, stored)))
+
+    def digest_for(self, image: np.ndarray) -> bytes:
+        """That of the stored image which came from this one; if there is none, its own."""
+        own = _digest(image)
+        if own in self.digests or image.shape != self._stored.shape[1:]:
+            return own
+        nearest = int((self._sketches @ _sketch(image)).argmax())
+        return self.digests[nearest] if _differ_by_a_gain(image, self._stored[nearest]) else own
+
+
+def _sketch(image: np.ndarray) -> np.ndarray:
+    pixels = image.ravel()[:: image.size // _SKETCH_PIXELS + 1].astype(float)
+    return pixels / (np.linalg.norm(pixels) or 1)
+
+
+def _differ_by_a_gain(image: np.ndarray, stored: np.ndarray) -> bool:
+    """Whether one positive factor gives every pixel of `stored`, to within the rounding of its type."""
+    if stored[image == 0].any():
+        return False
+    values, scaled = (own[image != 0].astype(float) for own in (image, stored))
+    low, high = scaled - _FLOAT_ERROR * abs(scaled), scaled + _FLOAT_ERROR * abs(scaled)
+    if stored.dtype.kind in "iu":
+        limits = np.iinfo(stored.dtype)
+        low = np.where(scaled == limits.min, -np.inf, low - 0.5)
+        high = np.where(scaled == limits.max, np.inf, high + 0.5)
+    least, most = np.sort([low / values, high / values], axis=0)
+    return bool(len(values) and 0 < least.max() <= most.min())
 
 
 def _digest(image: np.ndarray) -> bytes:
