@@ -33,14 +33,21 @@ def narrow(subject):
 
 
 def misalign(monkeypatch, spoil):
-    """`spoil(values, scan)` is given the states, and then the signal, that the alignment found."""
-    align = joint.align
+    """`spoil(values, scan)` is given the states, the signal and the 3D model's weights.
+
+    The model is fitted first, since it would mend much of the damage.
+    """
+    find_states, fit_slices = joint.states_of, joint.fit_slices
 
     def spoilt(scan, *others):
-        found = align(scan, *others)
-        return replace(found, states=spoil(found.states, scan), signal=spoil(found.signal, scan))
+        found = find_states(scan, *others)
+        fit, aligned = fit_slices(found), found.alignment
+        model = replace(fit.model, weights=spoil(fit.model.weights, scan))
+        monkeypatch.setattr(joint, "fit_slices", lambda _: replace(fit, model=model))
+        aligned = replace(aligned, states=spoil(aligned.states, scan), signal=spoil(aligned.signal, scan))
+        return replace(found, alignment=aligned)
 
-    monkeypatch.setattr(joint, "align", spoilt)
+    monkeypatch.setattr(joint, "states_of", spoilt)
 
 
 @pytest.mark.parametrize(

@@ -144,5 +144,8 @@ def test_a_reconstruction_is_held_at_a_frame_and_passes_on_its_faults(from_dicom
     assert gain_db(made, volume, stack, frame) > 1.5
     assert "0 to 287" in refusal("breathhold", source, "--reference", 288)
     assert "needs the scan itself" in refusal("breathhold", source, "--dicom")
-    with pytest.raises(InputError, match="no 3D motion"):
-        respmotion.hold_reconstruction(replace(respmotion.open_reconstruction(source), motion=None))
+    without_motion = replace(
+        respmotion.open_reconstruction(source), motion=None
+    )  # as release 0.1.0 stored it
+    held = respmotion.hold_reconstruction(without_motion, respmotion.FusionSettings(reference=str(frame)), 3)
+    assert gain_db(made, held.volume, held.reference, frame) > 1.5
