@@ -104,6 +104,9 @@ def test_a_sweep_in_step_with_breathing_is_mended(subject, breaths):
     errors = found.alignment.states[:, 0] - (true - true.mean()) / true.std()
     offsets = np.array([errors[position.frames].mean() for position in simulation.scan.positions])
     assert 0.05 < np.mean(offsets**2 / found.offset_variance) < 2
-    if breaths == 1:
-        untimed = find_states(replace(simulation.scan, timing=Timing("none", "test")))
-        assert untimed.in_step and untimed.offset_variance.min() > 0.5 and untimed.breath_s is None
+
+
+def test_without_times_a_sweep_in_exact_step_is_noticed_but_not_mended(subject):
+    scan = made(subject, positions=12, slice_time=0.3, period=3.6, irregularity=0).scan
+    untimed = find_states(replace(scan, timing=Timing("none", "test")))
+    assert untimed.in_step and untimed.offset_variance.min() > 0.5 and untimed.breath_s is None

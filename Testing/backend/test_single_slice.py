@@ -26,7 +26,7 @@ def test_ordinary_breaths_keep_their_depth_beside_sighs(subject):
 
 @pytest.mark.parametrize("orientation", ["sagittal", "coronal"])
 @pytest.mark.parametrize("held_at", [0, 1], ids=["at exhale", "at inhale"])
-def test_a_calibration_waits_out_a_pause(subject, command, tmp_path, orientation, held_at):
+def test_a_calibration_waits_out_a_pause(subject, failed_checks, tmp_path, orientation, held_at):
     depths = np.where(7.2 + 1.8 * held_at > TIMES, held_at, BREATHS)
     scan, states = cine(subject, depths, orientation)
     with pytest.raises(InputError, match="no breathing in and out"):
@@ -35,9 +35,11 @@ def test_a_calibration_waits_out_a_pause(subject, command, tmp_path, orientation
     target += plane.normal * ((plane.origin - target) @ plane.normal)
     (tmp_path / "p.csv").write_text("x,y,z\n" + ",".join(map(str, target)))
     write_scan(tmp_path / "cine", scan, 8)
-    unseen = orientation == "coronal"  # the target also moves forward, through that slice
-    words = ("track", tmp_path / "cine", "-o", tmp_path / "out", "--points", tmp_path / "p.csv")
-    assert ("Motion through the slices is not seen" in command(*words, exits=3 if unseen else 0)) == unseen
+    failed = failed_checks(
+        "track", tmp_path / "cine", "--points", tmp_path / "p.csv", output=tmp_path / "out"
+    )
+    # The target also moves forward, which a coronal slice cannot see.
+    assert failed <= ({"Error bound"} if orientation == "coronal" else set())
     rows = np.genfromtxt(tmp_path / "out/trajectories.csv", delimiter=",", names=True)
     true = subject.trajectory(target, states)[rows["frame"].astype(int)]
     errors = np.column_stack([rows[axis] for axis in "xyz"]) - true

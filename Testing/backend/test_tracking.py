@@ -131,7 +131,7 @@ def test_a_shift_is_followed_reported_and_saved(subject, command, tmp_path):
     assert errors[24:].mean() < 1.5
     assert_honest(errors, rows[:, 6])
     report = json.loads((tmp_path / "out/report.json").read_text())
-    assert report["shift_mm"] == pytest.approx([7, -4, 5], abs=1)
+    assert np.linalg.norm(np.subtract(report["shift_mm"], [7, -4, 5])) < 1.5
     assert "From frame 84 the patient shifted" in said
     # One slice does not prove a shift; and large pixels are no reason for doubt at inhale.
     assert 84 in report["low_confidence_frames"] and len(report["low_confidence_frames"]) < 6

@@ -20,6 +20,7 @@ _USUAL_SLICES_A_BREATH = 15
 _SLOW, _ALTERNATING = 0.3, -0.5  # correlations from sweep to sweep
 # Of the power, within a fifth of the peak's rate. Simulated breathing that is out of step has more in 99% of scans.
 _RHYTHMIC = 0.48
+_FEWEST_CYCLES = 0.6  # a sweep, in what positions see; simulated breathing in step has more in 99% of scans
 _ONE_PROFILE, _EVEN_PROFILE = 0.65, 0.9
 
 
@@ -96,8 +97,9 @@ def has_one_profile(scan: SliceScan, depth: np.ndarray) -> bool:
     values = about_own_mean(scan, depth)
     table = np.array([values[position.frames[: scan.counts.min()]] for position in scan.positions])
     profiles, strengths, courses = np.linalg.svd(table, full_matrices=False)
-    # A sweep of half a breath has one profile too, with alternate signs. Given times, the waveform tells the rest.
-    if courses[0, 1:] @ courses[0, :-1] < (_SLOW if scan.timing.slice_times is None else _ALTERNATING):
+    # A sweep of half a breath has one profile too, with alternate signs. So may slices in no order, by chance.
+    in_order = scan.timing.slice_times is not None or _rms_rate(values) < 1 / _FITTED_SLICES_A_BREATH / 2
+    if courses[0, 1:] @ courses[0, :-1] < (_ALTERNATING if in_order else _SLOW):
         return False
     evenness = abs(profiles[:, 0].sum()) / np.sqrt(len(table))
     return bool(strengths[0] ** 2 > _ONE_PROFILE * (strengths**2).sum() and evenness < _EVEN_PROFILE)
@@ -107,9 +109,11 @@ def looks_in_step(scan: SliceScan, depth: np.ndarray) -> bool:
     """Whether the positions' offsets are in doubt, since the sweep lasts about a whole number of breaths."""
     if scan.in_turn or len(scan.positions) < _FITTED_SLICES_A_BREATH or scan.counts.min() < _FEWEST_SWEEPS:
         return False
+    within = about_own_mean(scan, depth)
+    if _rms_rate(within) * len(scan.positions) < _FEWEST_CYCLES:
+        return False
     if has_one_profile(scan, depth):
         return True
-    within = about_own_mean(scan, depth)
     sweep, breath = sweep_period(scan), breath_period(scan, within)
     if not (sweep and breath):
         return False
@@ -117,6 +121,11 @@ def looks_in_step(scan: SliceScan, depth: np.ndarray) -> bool:
     # In exact step the positions' means hold the rhythm itself, and the peak of what is left may lie anywhere.
     no_rhythm = _share_near(within, sweep / len(scan.positions) / breath) < _RHYTHMIC
     return bool((near or no_rhythm) and hidden_share(scan, depth) > _MUCH_HIDDEN)
+
+
+def _rms_rate(values: np.ndarray) -> float:
+    """In cycles a frame: that of a sine whose neighbours correlate as those of the centred `values` do."""
+    return float(np.arccos(values[1:] @ values[:-1] / (values @ values or 1)) / (2 * np.pi))
 
 
 def _share_near(values: np.ndarray, rate: float) -> float:

@@ -31,13 +31,15 @@ def find_postures(scan: SliceScan, views: Sequence[Stillness]) -> tuple[Postures
     count = len(scan)
     scan, views, frames = while_breathing(scan, views)
     through = _through(scan, views)
-    moves = _without_excursions(scan, _moves(scan, views, through))
+    moves = _moves(scan, views, through)
     if scan.in_turn:
         moves, shifts = _in_turn(scan, views, moves)
         explained = np.ones(len(shifts), bool)
     else:
         moves = _without_pauses(scan, views, moves)
         shifts, explained = _in_sweeps(scan, views, moves)
+    sources = _without_excursions(scan, moves, shifts)
+    shifts, explained = shifts[sources], explained[sources]
     lengths = np.diff([0, *frames[moves], count])
     posture_of, leaders = _grouped(shifts, lengths)
     shown = np.vstack([stack.grid.directions[1 - deep :] for stack, deep in zip(scan.stacks, through)])
@@ -63,8 +65,13 @@ def drift_of(scan: SliceScan, views: Sequence[Stillness], postures: Postures) ->
     group_of = scan.position_of * len(postures) + postures.of_frame[frames]
     for own in np.unique(group_of)[:, None] == group_of:
         columns[own] -= columns[own].mean(0)
-    drift = course @ np.linalg.lstsq(columns[:, :2], columns[:, 2:], rcond=None)[0]
-    return drift * (np.linalg.norm(np.ptp(drift, axis=0)) >= _LEAST_DRIFT_MM)
+    slopes = np.linalg.lstsq(columns[:, :2], columns[:, 2:], rcond=None)[0]
+    drift, least = course @ slopes, _LEAST_DRIFT_MM
+    if len(views) == 1:
+        # No other position can put back the breathing that a false drift takes out of the states.
+        scatter = np.linalg.norm((columns[:, 2:] - columns[:, :2] @ slopes).std(0))
+        least = max(least, _CLEARLY * float(scatter))
+    return drift * (np.linalg.norm(np.ptp(drift, axis=0)) >= least)
 
 
 def _through(scan: SliceScan, views: Sequence[Stillness]) -> list[bool]:
@@ -185,16 +192,22 @@ def _to_the_frame(scan: SliceScan, readings: np.ndarray, start: int, move: int, 
     return move
 
 
-def _without_excursions(scan: SliceScan, moves: Sequence[int]) -> list[int]:
-    """A cough or a very deep breath reads as a move there and a move back. It joins the stretch before it."""
-    times = scan.timing.slice_times
+def _without_excursions(scan: SliceScan, moves: Sequence[int], shifts: np.ndarray) -> list[int]:
+    """For each stretch, the one whose shift it takes: its own, if it lasts.
 
-    def lasts(start: int, stop: int) -> bool:
-        return stop - start >= _EXCURSION_FRAMES and (
-            times is None or times[stop] - times[start] >= _EXCURSION_S
-        )
+    A cough or a very deep breath reads as a move there and a move back. It joins the side that it is more like.
+    """
+    times, lasts = scan.timing.slice_times, np.ones(len(shifts), bool)
+    lasts[1:-1] = np.diff(moves) >= _EXCURSION_FRAMES
+    if times is not None:
+        lasts[1:-1] &= np.diff(times[list(moves)]) >= _EXCURSION_S
+    lasting = np.flatnonzero(lasts)
 
-    return [move for move, following in pairwise(moves) if lasts(move, following)] + list(moves[-1:])
+    def source(n: int) -> int:
+        sides = lasting[lasting <= n][-1], lasting[lasting >= n][0]
+        return int(min(sides, key=lambda side: float(np.linalg.norm(shifts[side] - shifts[n]))))
+
+    return list(map(source, range(len(shifts))))
 
 
 def _without_pauses(scan: SliceScan, views: Sequence[Stillness], moves: Sequence[int]) -> list[int]:
