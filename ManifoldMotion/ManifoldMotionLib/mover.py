@@ -52,26 +52,49 @@ class Mover:
         charts.follow_frame(self.chart, frame)
 
 
+def read_path(table: Path) -> np.ndarray:
+    """The rows of a job's table of positions, with its columns by name. An empty cell is NaN."""
+    return np.atleast_1d(np.genfromtxt(table, delimiter=",", names=True))
+
+
 def add_motion(
     folder: Path,
     names: list[str],
     browser: Node,
-    frames: np.ndarray,
-    path: np.ndarray,
+    rows: np.ndarray,
+    start: np.ndarray,
     parts: dict[str, Node],
 ) -> Any:
-    """Gives its follower. `path` is how far the target has moved in each frame; the transform refers to `parts`."""
+    """Gives its follower. The transform refers to `parts`.
+
+    rows: from `read_path`, one a frame
+    start: where the target was placed, in LPS mm
+    """
     beside = parts["Target"]
     transform = add_node("vtkMRMLGridTransformNode", "Breathing motion", beside)
     data = add_node("vtkMRMLScalarVolumeNode", f"{transform.GetName()} data, not an image", beside)
     keep_files(data, folder, names)
-    chart = charts.add_chart("Trajectory", beside)
-    charts.start_over(chart, "Frame", "Movement (mm)")
-    for (name, colour), along in zip(_DIRECTIONS.items(), flipped(path).T):
-        charts.add_series(chart, name, frames, along, colour, frames=np.arange(len(path)), line=True, size=3)
-    charts.add_cursor(chart, on=charts.series_in(chart)[-1])
+    chart = _add_trajectory(rows, start, beside)
     with slicer.util.NodeModify(transform):
         for role, node in {"Browser": browser, "Data": data, "Chart": chart, **parts}.items():
             transform.SetNodeReferenceID(role, node.GetID())
         transform.SetAttribute(MOTION_MARK, str(FORMAT_VERSION))
     return watcher.attach(transform)
+
+
+def _add_trajectory(rows: np.ndarray, start: np.ndarray, beside: Node) -> Node:
+    chart = charts.add_chart("Trajectory", beside)
+    charts.start_over(chart, "Frame", "Movement (mm)")
+
+    def add_line(name: str, values: np.ndarray, colour: charts.Colour, size: float) -> Node:
+        items = np.arange(len(rows))
+        return charts.add_series(
+            chart, name, rows["frame"], values, colour, frames=items, line=True, size=size
+        )
+
+    moved = flipped(np.column_stack([rows[axis] for axis in "xyz"]) - start)
+    *_, superior = (add_line(name, mm, colour, 3) for (name, colour), mm in zip(_DIRECTIONS.items(), moved.T))
+    if not np.isnan(rows["bound_mm"]).any():
+        add_line("Error bound", rows["bound_mm"], charts.ORANGE, 1)
+    charts.add_cursor(chart, on=superior)
+    return chart

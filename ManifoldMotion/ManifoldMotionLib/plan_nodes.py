@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ManifoldMotionLib.mover import add_motion
+from ManifoldMotionLib.mover import add_motion, read_path
 from ManifoldMotionLib.scrubber import SUMMARY, Scrubber
 from respmotion.io.images import VOLUME_ENDINGS, read_volume
 from respmotion.jobs.report import in_words
@@ -32,15 +32,9 @@ def add_plan(folder: Path, report: Report, scrubber: Scrubber, bins: Node) -> No
         for name, title in {"contour": "Moving contour", "itv": "ITV"}.items():
             parts[name] = add_node("vtkMRMLSegmentationNode", title, bins)
             put_mask(parts[name], written(name))
-        path = np.loadtxt(folder / "trajectory.csv", delimiter=",", skiprows=1, usecols=(1, 2, 3))
-        moved = path - report["contour"]["centre"]
+        rows, centre = read_path(folder / "trajectory.csv"), np.array(report["contour"]["centre"])
         parts["motion"] = add_motion(
-            folder,
-            ["motion.npz"],
-            scrubber.browser,
-            np.arange(len(path)),
-            moved,
-            {"Target": parts["contour"]},
+            folder, ["motion.npz"], scrubber.browser, rows, centre, {"Target": parts["contour"]}
         ).transform
         parts["contour"].SetAndObserveTransformNodeID(parts["motion"].GetID())
     for role, node in parts.items():

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ManifoldMotionLib.mover import Mover, add_motion
+from ManifoldMotionLib.mover import Mover, add_motion, read_path
 from ManifoldMotionLib.scrubber import SUMMARY, verdict_on
 from respmotion.io.archives import opening, read_archive, scan_from_arrays
 from respmotion.io.images import read_volume
@@ -25,12 +25,13 @@ class Replay(Mover):
         with opening("the tracked scan", "the scene"):
             saved = read_archive(kept_files(transform.GetNodeReference("Data"))["slices.npz"], FORMAT_VERSION)
             self.scan, self.confidence = scan_from_arrays(saved), saved["confidence"]
+            self.bound_mm = saved.get("bound_mm", np.full(len(self.confidence), np.nan))
         self.first = len(self.scan) - len(self.confidence)
         super().__init__(transform)
 
     @property
     def verdict(self) -> str:
-        return verdict_on(self.first + self.frame, self.confidence[self.frame])
+        return verdict_on(self.first + self.frame, self.confidence[self.frame], self.bound_mm[self.frame])
 
     def go_to(self, frame: int) -> None:
         super().go_to(frame)
@@ -63,14 +64,11 @@ def add_replay(folder: Path, report: Report, mask: Path | None) -> Replay:
         )
     else:
         put_points(target := add_node("vtkMRMLMarkupsFiducialNode", "Tracked points", estimate), points)
-    # Only frame, point, x, y and z: the later columns may be empty.
-    rows = np.loadtxt(folder / "trajectories.csv", delimiter=",", skiprows=1, usecols=range(5), ndmin=2)
-    rows = rows[:: len(points)]
-    browser = add_timeline("Tracking", range(int(rows[0, 0]), int(rows[-1, 0]) + 1), None, estimate)
+    rows = read_path(folder / "trajectories.csv")[:: len(points)]  # of the first point
+    first, last = rows["frame"][[0, -1]].astype(int)
+    browser = add_timeline("Tracking", range(first, last + 1), None, estimate)
     parts = {"Slice": newest, "Estimate": estimate, "Target": target}
-    replay = add_motion(
-        folder, ["motion.npz", "slices.npz"], browser, rows[:, 0], rows[:, 2:] - points[0], parts
-    )
+    replay = add_motion(folder, ["motion.npz", "slices.npz"], browser, rows, points[0], parts)
     replay.transform.SetAttribute(_TARGET, " ".join(map(str, flipped(points[0]))))
     replay.transform.SetAttribute(SUMMARY, in_words(report))
     for node in (estimate, target):

@@ -22,11 +22,16 @@ def result_in(data: Node) -> Reconstruction:
     return read_reconstruction(kept_files(data).__getitem__, "the scene")
 
 
-def verdict_on(frame: int, confidence: float) -> str:
+def verdict_on(frame: int, confidence: float, bound_mm: float) -> str:
+    """Either may be NaN: the thesis's methods give neither, and release 0.1.0 stored no bounds."""
     if np.isnan(confidence):
         return "This method gives no confidence."
-    warning = " LOW: do not rely on this frame." * bool(confidence < LOW_CONFIDENCE)
-    return f"Confidence in frame {frame}: {confidence:.2f}.{warning}"
+    sentences = [f"Confidence in frame {frame}: {confidence:.2f}."]
+    if not np.isnan(bound_mm):
+        sentences.append(f"Error bound: {bound_mm:.1f} mm.")
+    if confidence < LOW_CONFIDENCE:
+        sentences.append("LOW: do not rely on this frame.")
+    return " ".join(sentences)
 
 
 class Scrubber:
@@ -49,9 +54,11 @@ class Scrubber:
 
     @property
     def verdict(self) -> str:
-        return verdict_on(
-            self.frame, np.nan if self.result.confidence is None else self.result.confidence[self.frame]
+        confidence, bound_mm = (
+            np.nan if values is None else values[self.frame]
+            for values in (self.result.confidence, self.result.bound_mm)
         )
+        return verdict_on(self.frame, confidence, bound_mm)
 
     def volume(self, stack: int = 0) -> Node | None:
         return self.browser.GetNodeReference(f"Volume{stack}")

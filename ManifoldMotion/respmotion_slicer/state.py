@@ -30,6 +30,7 @@ _PATHS = {"SourcePath", "SourceSeries", "output", "plan_output", "train_output",
 _OF_THE_SOURCE = (
     "series",
     "timing",
+    "keep_frames",
     "navigator",
     "trace",
     "inhale_frame",

@@ -41,6 +41,7 @@ def test_from_a_folder_to_scrubbing_gives_what_the_backend_gives(app, sorter, sc
         x, y = (points(all_series(signal)[-1], axis)[0] for axis in "xy")
         assert y == pytest.approx(expected.signal[frame])
         assert signal.GetXAxisRange()[0] <= x <= signal.GetXAxisRange()[1]
+    assert sorter.reads(f"Error bound: {expected.bound_mm[170]:.1f} mm")
     sorter.click("Next")
     assert (scrubber.frame, slicer.mrmlScene.GetNumberOfNodes(), display.GetWindow()) == (171, nodes, window)
     assert shown(scrubber.volume()).grid.matches(expected.frame(0).grid)
@@ -140,6 +141,21 @@ def test_a_contour_moves_with_the_scan_also_in_a_saved_scene(app, sorter, simula
     assert (
         np.linalg.norm(arrived - flipped(path[inhale])) < 2 < 8 < np.linalg.norm(path[inhale] - path[exhale])
     )
+    bound = all_series(motion.GetNodeReference("Chart"))[3]
+    written = np.genfromtxt(tmp_path / "plan/trajectory.csv", delimiter=",", names=True)
+    assert bound.GetName() == "Error bound" and points(bound, "y") == pytest.approx(written["bound_mm"])
+
+
+def test_a_range_of_frames_is_kept_for_that_scan_alone(sorter, scan_folder, tmp_path):
+    sorter.open_everything()
+    sorter.enter("Folder:", scan_folder)
+    sorter.enter("Frames to keep:", "120:")
+    sorter.wait()
+    assert sorter.reads("6 positions x 20 samples")
+    sorter.run("Align")
+    assert len(sorter.logic.current.result) == 120
+    sorter.enter("Folder:", tmp_path)
+    assert sorter.field("Frames to keep:").text() == ""
 
 
 def test_one_click_hands_the_bins_to_the_breath_hold(app, released, sorter):

@@ -24,6 +24,13 @@ def test_the_released_scene_opens_with_the_values_that_it_had(released, tmp_path
             assert now[name] == pytest.approx(value, abs=1 if rebuilt else 1e-4), name
 
 
+def test_the_released_scene_has_a_confidence_but_no_bound(released, sorter):
+    from ManifoldMotionLib.watcher import watcher
+
+    for follower in (sorter.logic.current, watcher.follower_of(sorter.logic.state.reference("Tracking"))):
+        assert follower.verdict.startswith("Confidence in frame") and "bound" not in follower.verdict
+
+
 def test_the_released_scenes_path_works_but_is_not_saved_again(released, sorter, tmp_path):
     assert sorter.field("Folder:").text() == "phantom scan"
     assert "phantom" not in saved_text(tmp_path / "scene.mrb")

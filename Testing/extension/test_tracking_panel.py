@@ -39,6 +39,9 @@ def test_a_target_moves_with_the_scan_also_in_a_saved_scene(
     assert abs(arrived - true[frame])[2] < 2 < 10 < abs(true[frame] - lesion)[2]
     charted = slicer.util.arrayFromTableColumn(trajectory.GetTableNode(), "y")[frame - 60]
     assert charted == pytest.approx(arrived[2] - lesion[2], abs=0.5)
+    bound = replay.chart.GetNthPlotSeriesNode(3)
+    bound_mm = slicer.util.arrayFromTableColumn(bound.GetTableNode(), "y")[frame - 60]
+    assert bound.GetName() == "Error bound" and sorter.reads(f"Error bound: {bound_mm:.1f} mm")
     newest = shown(replay.transform.GetNodeReference("Slice"))
     assert np.array_equal(newest.voxels, scan.slice_at(frame).voxels)
     left = app.manager.sliceWidget("RespiratoryMotionLeft").mrmlSliceNode()

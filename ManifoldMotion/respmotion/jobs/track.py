@@ -81,7 +81,7 @@ def _replay(
     write_table(report.folder / "confidence.csv", {"frame": frames, "confidence": _or_empty(confidence)})
     if settings.save_motion:
         write_archive(report.folder / "motion.npz", recording.finished().as_arrays(), motion.FORMAT_VERSION)
-        slices = scan_as_arrays(scan) | {"confidence": confidence}
+        slices = scan_as_arrays(scan) | {"confidence": confidence, "bound_mm": bounds.max(1)}
         write_archive(report.folder / "slices.npz", slices, motion.FORMAT_VERSION)
 
     slowest = 1000 * float(np.percentile(seconds, 95))
