@@ -22,6 +22,7 @@ bench: .venv/installed-test
 	$(BIN)/python Testing/benchmarks/tracking.py
 	$(BIN)/python Testing/benchmarks/applications.py
 	$(BIN)/python Testing/benchmarks/breathhold.py
+	$(BIN)/python Testing/benchmarks/sharp_volume.py
 	$(BIN)/python Testing/benchmarks/panels.py
 	$(BIN)/python Testing/benchmarks/scale.py
 
