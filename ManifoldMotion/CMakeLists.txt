@@ -151,6 +151,7 @@ slicerMacroBuildScriptedModule(
     respmotion/motion/slices/disturbances.py
     respmotion/motion/slices/equations.py
     respmotion/motion/slices/fit.py
+    respmotion/motion/slices/offsets.py
     respmotion/motion/slices/reading.py
     respmotion/motion/slices/reference.py
     respmotion/motion/slices/scales.py
@@ -218,6 +219,7 @@ slicerMacroBuildScriptedModule(
     respmotion/states/__init__.py
     respmotion/states/alignment.py
     respmotion/states/brightness.py
+    respmotion/states/chronology.py
     respmotion/states/continuity.py
     respmotion/states/depth.py
     respmotion/states/exhale.py

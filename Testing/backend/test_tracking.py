@@ -134,7 +134,10 @@ def test_a_shift_is_followed_reported_and_saved(subject, command, tmp_path):
     assert np.linalg.norm(np.subtract(report["shift_mm"], [7, -4, 5])) < 1.5
     assert "From frame 84 the patient shifted" in said
     # One slice does not prove a shift; and large pixels are no reason for doubt at inhale.
-    assert 84 in report["low_confidence_frames"] and len(report["low_confidence_frames"]) < 6
+    low = np.array(report["low_confidence_frames"])
+    assert 84 in low and (low < 84).sum() < 5
+    # The slices then lie between those of the reference, which leaves some doubt for good.
+    assert rows[24, 6] > 9 and rows[25:, 6].max() < 4.5
     tracker = load_tracker(tmp_path / "out/tracker.npz")
     assert tracker.locate(subject.anatomy.lesion).bounds_mm[0] == pytest.approx(rows[-1, 6])
     stored = MotionModel.from_arrays(np.load(tmp_path / "out/motion.npz"))
