@@ -155,6 +155,7 @@ slicerMacroBuildScriptedModule(
     respmotion/motion/slices/reading.py
     respmotion/motion/slices/reference.py
     respmotion/motion/slices/scales.py
+    respmotion/motion/slices/switches.py
     respmotion/motion/slices/terms.py
     respmotion/motion/slices/views.py
     respmotion/parallel.py

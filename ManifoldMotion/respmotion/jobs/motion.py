@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from respmotion.jobs.report import Report
-from respmotion.values.motion import TOLERATED_BOUND_MM
+from respmotion.reconstruction.result import Reconstruction
+from respmotion.values.motion import BOUND_OVER_RMS, TOLERATED_BOUND_MM
 
 _LEAST_CREEP_MM = 1.5
 _MOST_LISTED = 5
@@ -20,6 +21,17 @@ _CAUSES = {
 }
 
 
+def check_frames(result: Reconstruction, report: Report, essential: bool) -> None:
+    """The bounds of the frames' own states."""
+    assert result.bound_mm is not None and result.motion and result.motion.uncertainty
+    usual = float(np.median(result.bound_mm))
+    unsampled = BOUND_OVER_RMS**2 * np.median(result.motion.uncertainty.unmodelled) > usual**2 / 2
+    report.add(bound_mm=usual)
+    check_bounds(
+        result.bound_mm, result.findings, "unmodelled" if unsampled else "weights", report, essential
+    )
+
+
 def check_bounds(
     bound_mm: np.ndarray, findings: dict[str, Any], largest: str, report: Report, essential: bool = True
 ) -> None:
@@ -27,17 +39,34 @@ def check_bounds(
     usual = float(np.median(bound_mm))
     passed, detail = usual <= TOLERATED_BOUND_MM, f"Half of the frames are known to within {usual:.1f} mm."
     if not passed:
-        detail = f"Most frames may be off by {usual:.1f} mm or more. {_CAUSES[largest]}"
+        detail = f"Most frames may be off by {usual:.1f} mm or more. {_in_step(findings) or _CAUSES[largest]}"
     report.check("Error bound", passed, detail, essential)
 
 
+def _in_step(findings: dict[str, Any]) -> str | None:
+    pace = findings.get("pace", {})
+    if not pace.get("in_step"):
+        return None
+    periods = ""
+    if pace["sweep_s"] and pace["breath_s"]:
+        periods = f" (a sweep takes {pace['sweep_s']:.1f} s, a breath {pace['breath_s']:.1f} s)"
+    return (
+        f"The sweep keeps step with breathing{periods}, so each position saw only part of the breath. "
+        "Scan with a few positions more or fewer, or give --navigator."
+    )
+
+
 def say_disturbances(findings: dict[str, Any], report: Report) -> None:
+    if in_step := _in_step(findings):
+        report.say(in_step)
     for shift in findings.get("shifts", [])[:_MOST_LISTED]:
         ways = [f"{abs(mm):.1f} {way[mm > 0]}" for mm, way in zip(shift["mm"], _WAYS) if abs(mm) >= 0.5]
         report.say(
             f"The patient shifted by {np.linalg.norm(shift['mm']):.1f} mm at frame {shift['frame']} "
             f"({', '.join(ways)})."
         )
+    if findings.get("shifts") and findings.get("unseen_shifts"):
+        report.say("Any part of that through the slices could not be measured.")
     if (creep := findings.get("creep_mm") or 0) >= _LEAST_CREEP_MM:
         report.say(f"The organs crept by {creep:.1f} mm during the scan.")
     if coughs := findings.get("coughs"):

@@ -4,7 +4,7 @@ import numpy as np
 
 from respmotion.io.scans import read_scan
 from respmotion.jobs.export import draw_overview, write_volumes
-from respmotion.jobs.motion import check_bounds, say_disturbances
+from respmotion.jobs.motion import check_frames, say_disturbances
 from respmotion.jobs.polarity import check_polarity
 from respmotion.jobs.report import Report
 from respmotion.jobs.wording import in_one_line
@@ -54,8 +54,7 @@ def _check(result: Reconstruction, report: Report) -> None:
         )
     if result.bound_mm is not None:
         say_disturbances(result.findings, report)
-        report.add(bound_mm=float(np.median(result.bound_mm)))
-        check_bounds(result.bound_mm, result.findings, "weights", report, essential=stacked)
+        check_frames(result, report, essential=stacked)
     check_polarity(Polarity(**result.findings["polarity"]), report)
     _check_in_step(result.findings["opposed_positions"], report)
     if (both := measures["diaphragm_correlation"]) is None:

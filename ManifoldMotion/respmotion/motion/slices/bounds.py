@@ -8,10 +8,8 @@ from respmotion.motion.slices.reading import Reading
 from respmotion.values import SliceScan, separable
 
 _DISAGREEMENT = 1.0
-_SCALE_ERROR, _LONE_SCALE_ERROR = (
-    0.025,
-    0.06,
-)  # of a position's states, with and without others to check them by
+# Of a position's states, with and without others to check them by.
+_SCALE_ERROR, _LONE_SCALE_ERROR = 0.025, 0.06
 _GAP_SHARE = 0.15  # of the way from the nearest state that a position did sample
 _EVIDENCE_A_STRUCTURE = 10.0
 _POOL_MM = 12.0

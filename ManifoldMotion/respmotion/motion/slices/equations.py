@@ -12,10 +12,8 @@ from respmotion.values import Grid
 # The weights of the prior against the slices, found on simulated scans. A cell's slices count _CELL_WEIGHT.
 _CELL_WEIGHT = 100.0
 _STRETCH, _BEND = 50.0, 25600.0  # mm^2 and mm^4
-_STRETCH_ACROSS, _BEND_ACROSS = (
-    3.0,
-    10.0,
-)  # from slice to slice, where the states' errors could pass for motion
+# From slice to slice, where the states' errors could pass for motion.
+_STRETCH_ACROSS, _BEND_ACROSS = 3.0, 10.0
 _SLIDING = 0.05  # past this strain in the first mode, a difference costs its size and not its square
 _SHRINKING = 1e-3
 _ITERATIONS = 30
@@ -25,9 +23,7 @@ class Contribution(NamedTuple):
     """Of one position, at the nodes that it passes through."""
 
     nodes: np.ndarray
-    structure: (
-        np.ndarray
-    )  # (node, 3, 3): the mean over slices of the sum of weight * slope * slope', in 1 / mm^2
+    structure: np.ndarray  # (node, 3, 3): the slices' mean of the sum of weight * slope * slope', in 1 / mm^2
     moments: np.ndarray  # (mode, mode): the mean of w w'
     right_side: np.ndarray  # (node, mode, 3)
 

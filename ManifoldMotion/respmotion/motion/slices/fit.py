@@ -12,7 +12,7 @@ import numpy as np
 
 from respmotion.motion.slices import bounds
 from respmotion.motion.slices.equations import Contribution, ModeEquations, contribution_of, differences_on
-from respmotion.motion.slices.offsets import doubt_of, shows_steps, smoothest_offsets
+from respmotion.motion.slices.offsets import in_doubt, is_axial, offsets_of
 from respmotion.motion.slices.reading import Reading, from_rhythm, read_states
 from respmotion.motion.slices.reference import summed_by_entry
 from respmotion.motion.slices.scales import rescaled
@@ -37,10 +37,12 @@ _LEVELS = (_Level(10, 24, 3, 4), _Level(5, 16, 2, 10))
 _FIELD_OF_VIEW_MM = 200.0  # a smaller one is fitted at levels that are as much finer
 _SLICES_A_STEP, _FEWEST_A_POSITION = 900, 12
 _SETTLING_STEPS = 3
-# Where each position is finished in turn, only its neighbours set its scale, and that spreads slowly along the stack.
-_MOMENTUM_IN_TURN, _MORE_ROUNDS_IN_TURN = 0.8, 4
-_RHYTHM_IN_SWEEPS, _RHYTHM_IN_TURN = 3.3, 1.0  # only other positions' slices err independently of this one
-_MENDING_ROUND = 2  # of each level
+_MENDING_ROUNDS = (2, 7)  # of each level
+# In axial slices that are finished in turn, only neighbours set a position's scale, and that spreads slowly.
+_MOMENTUM, _MORE_ROUNDS = 0.8, 4
+# The rhythm's weight against a slice's own reading. Slices of one position share their errors, and add little.
+_RHYTHM_IN_SWEEPS, _RHYTHM_AXIAL_IN_TURN, _RHYTHM_IN_TURN = 3.3, 1.0, 0.2
+_UNSEEN_SHIFT = 0.3  # of a shift, in the directions that could not be measured
 _CORRUPT = 3.0  # times the usual misfit
 
 
@@ -59,8 +61,8 @@ def fit_slices(found: SliceStates) -> SliceFit:
     fit = _Fit(found)
     grid = found.scan.stacks[0].grid
     finer = min(1, np.sqrt(np.prod((grid.spacing * grid.shape)[1:])) / _FIELD_OF_VIEW_MM)
-    in_turn = found.scan.in_turn
-    levels = [_LEVELS[0]._replace(rounds=_LEVELS[0].rounds + in_turn * _MORE_ROUNDS_IN_TURN), *_LEVELS[1:]]
+    slow = found.scan.in_turn and is_axial(found.scan.stacks[0])
+    levels = [_LEVELS[0]._replace(rounds=_LEVELS[0].rounds + slow * _MORE_ROUNDS), *_LEVELS[1:]]
     steps = [(level, n) for level in levels for n in range(-level.alone, level.rounds)]
     for level, n in track(steps, "Fitting the 3D motion"):
         if n == -level.alone:
@@ -71,9 +73,9 @@ def fit_slices(found: SliceStates) -> SliceFit:
         if first and n == 0:
             fit.settle_reference()
         if n >= 0 and fit.through_plane:  # positions that share no anatomy cannot correct each other's states
-            fit.step_states(momentum=_MOMENTUM_IN_TURN * (in_turn and 0 < n < level.rounds - 1))
+            fit.step_states(momentum=_MOMENTUM * (slow and 0 < n < level.rounds - 1))
         fit.step_modes(about_own_mean=first and n < 0)
-        if n == _MENDING_ROUND and found.in_step and fit.through_plane:
+        if n in _MENDING_ROUNDS and fit.through_plane:
             fit.mend_offsets()
     return fit.finished()
 
@@ -151,17 +153,18 @@ class _Fit:
 
     def mend_offsets(self) -> None:
         assert self.nodes
-        modes = self.modes[:, : self.terms.dimensions]
-        for stack in filter(shows_steps, self.scan.stacks):
-            positions = [self.scan.positions[p] for p in stack.members]
-            means = np.array([self.states[position.frames].mean(0) for position in positions])
-            prior = doubt_of(means, self.found.offset_variance[stack.members])
-            reference = self.views[stack.members[0]].reference
-            offsets, left = smoothest_offsets(stack, reference, self.nodes, modes, prior)
-            for position, offset in zip(positions, offsets):
-                self.states[position.frames] += offset
-            self.offset_variance[stack.members] = left
-        self.settle_reference()
+        stacks = [stack for stack in self.scan.stacks if in_doubt(self.found, stack)]
+        for stack in stacks:
+            reference, modes = self.views[stack.members[0]].reference, self.modes[:, : self.terms.dimensions]
+            offsets = np.zeros((len(self.views), self.terms.dimensions))
+            offsets[stack.members], left = offsets_of(
+                self.found, stack, self.states, reference, self.nodes, modes
+            )
+            self.states = self._last_read = self.states + offsets[self.scan.position_of]
+            if self.found.in_step:
+                self.offset_variance[stack.members] = left
+        if stacks:
+            self.settle_reference()
 
     def _read(self) -> Reading:
         found = each(
@@ -188,7 +191,8 @@ class _Fit:
         if chronology := self.terms.chronology:
             order = chronology.order
             expected, prior = map(chronology.by_frame, from_rhythm(states[order], usable[order]))
-            prior *= _RHYTHM_IN_TURN if self.scan.in_turn else _RHYTHM_IN_SWEEPS
+            in_turn = _RHYTHM_AXIAL_IN_TURN if is_axial(self.scan.stacks[0]) else _RHYTHM_IN_TURN
+            prior *= in_turn if self.scan.in_turn else _RHYTHM_IN_SWEEPS
         else:
             expected, prior = self.terms.first_states, np.eye(states.shape[1])
         covariances = np.linalg.inv(precisions + prior)
@@ -213,9 +217,12 @@ class _Fit:
         of_weights = np.zeros((len(scan), count, count), np.float32)
         of_weights[:, terms.breathing, terms.breathing] = slopes.swapaxes(1, 2) @ covariances @ slopes
         motion_mm = self.states * sizes[: terms.dimensions]
+        of_modes = bounds.mode_variances(self.modes, self.equations, sizes)
+        if self.found.postures.unseen.size:
+            of_modes[terms.shifts] += (_UNSEEN_SHIFT * sizes[terms.shifts, None, None, None]) ** 2
         uncertainty = Uncertainty(
             of_weights,
-            bounds.mode_variances(self.modes, self.equations, sizes),
+            of_modes,
             bounds.unsampled(motion_mm, scan, self.sound, self.found.first.evidence),
         )
         coarse = self.views[0].reference.volume

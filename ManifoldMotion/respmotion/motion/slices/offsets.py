@@ -1,59 +1,97 @@
 """A position's states may all rise while the reference around it sinks, and its slices fit as well as before.
 
-If the sweep keeps step with breathing, the rhythm cannot tell such offsets either. But they leave steps in the
-reference, where anatomy runs smoothly from slice to slice.
+In ordinary sweeps the rhythm rules that out. It cannot if the sweep keeps step with breathing, or if each position
+is finished in turn. But such offsets leave steps in the reference, where anatomy runs smoothly from slice to slice.
 """
 
+from collections.abc import Callable
+
 import numpy as np
+from scipy import linalg
 
 from respmotion.motion.nodes import node_weights
 from respmotion.motion.slices.reference import Reference
+from respmotion.motion.slices.switches import jump_equations
+from respmotion.states.finding import SliceStates
 from respmotion.values import Grid, separable
 from respmotion.values.stack import Stack
 
 _PIXEL_MM, _POOL_MM = 5.0, 10.0
-_ROUGHNESS = 0.1  # of the slices' spacing: how far real anatomy departs from the mean of both neighbours
+# Of the slices' spacing: how far anatomy departs from the mean of both neighbours. The trunk is nearly a cylinder.
+_ROUGHNESS, _AXIAL_ROUGHNESS = 0.06, 0.03
 _STEPS = 10
 _GROWTH = 0.5  # the deviation of a factor on all offsets, which the waveform tells least well
-_ALONG_THE_BODY = 0.7
+_LESSER_VARIANCES = (1.0, 0.3)  # of the other dimensions' offsets, which have no rest at exhale to go by
+_MEMORY = 0.85  # the correlation of neighbours' offsets, in turn
+
+_Equations = tuple[np.ndarray, np.ndarray]
 
 
-def shows_steps(stack: Stack) -> bool:
-    """Axial slices do not: breathing takes the organs through them."""
-    return stack.even and len(stack.members) > 2 and abs(stack.grid.normal[2]) < _ALONG_THE_BODY
+def is_axial(stack: Stack) -> bool:
+    """Whether breathing takes the organs through the slices, more than along them."""
+    return bool(abs(stack.grid.normal[2]) > 0.7)
 
 
-def doubt_of(means: np.ndarray, variance: np.ndarray) -> np.ndarray:
-    """The covariance of the errors of the positions' mean states (member, dimension), given each one's in depth."""
-    means = means - means.mean(0)
-    prior = _GROWTH**2 * np.multiply.outer(means, means)
-    prior[:, 0, :, 0] += np.diag(variance)
-    return prior
+def in_doubt(found: SliceStates, stack: Stack) -> bool:
+    """Whether the stack's offsets need mending, and can have it."""
+    wanted = found.scan.in_turn or (found.in_step and not is_axial(stack))
+    return wanted and stack.even and len(stack.members) > 2
 
 
-def smoothest_offsets(
-    stack: Stack, reference: Reference, nodes: Grid, modes: np.ndarray, prior: np.ndarray
+def offsets_of(
+    found: SliceStates, stack: Stack, states: np.ndarray, reference: Reference, nodes: Grid, modes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """What to add to the states of the stack's positions, (member, dimension), and the variance left in depth.
 
-        minimise  sum_p |V_p(d_p) - (V_p-1(d_p-1) + V_p+1(d_p+1)) / 2|^2 + d' prior^-1 d
+        minimise  steps(d) + jumps(d) + d' prior^-1 d
 
-    V_p(d) is the reference in plane p, moved by -d U within it. Each plane gives one equation, along the depth.
+    states: (frame, dimension)
+    modes: of those dimensions, (node, dimension, 3)
+    """
+    members, dimensions = stack.members, states.shape[1]
+    size, prior = len(members) * dimensions, _prior(found, stack, states)
+    known, known_side = np.zeros((size, size)), np.zeros(size)
+    if found.scan.in_turn and not is_axial(stack):  # axial slices tell each state too roughly
+        matrix, right_side = jump_equations(found.scan, states, found.sound)
+        known, known_side = matrix[members][:, :, members].reshape(size, size), right_side[members].ravel()
+    step_equations, offsets = _steps_in(stack, reference, nodes, modes), np.zeros(size)
+    for _ in range(_STEPS):
+        matrix, right_side = step_equations(offsets.reshape(-1, dimensions))
+        left = np.linalg.solve(np.eye(size) + prior @ (matrix + known), prior)
+        offsets = left @ (right_side + matrix @ offsets + known_side)
+    centring = np.eye(len(members)) - 1 / len(members)  # one offset for all only names another reference
+    return offsets.reshape(-1, dimensions), np.diag(centring @ left[::dimensions, ::dimensions] @ centring)
 
-    modes: U, (node, dimension, 3)
-    prior: the covariance of the offsets, (member, dimension, member, dimension)
+
+def _prior(found: SliceStates, stack: Stack, states: np.ndarray) -> np.ndarray:
+    """The covariance of the offsets, flattened from (member, dimension)."""
+    variance, dimensions = found.offset_variance[stack.members], states.shape[1]
+    if found.scan.in_turn:
+        each = np.diag([variance.mean(), *_LESSER_VARIANCES][:dimensions])
+        return np.kron(linalg.toeplitz(_MEMORY ** np.arange(len(variance))), each)
+    means = np.array([states[found.scan.positions[p].frames].mean(0) for p in stack.members])
+    growth = _GROWTH * (means - means.mean(0)).ravel()
+    return np.outer(growth, growth) + np.kron(np.diag(variance), np.diag(np.arange(dimensions) == 0))
+
+
+def _steps_in(
+    stack: Stack, reference: Reference, nodes: Grid, modes: np.ndarray
+) -> Callable[[np.ndarray], _Equations]:
+    """Gives the Gauss-Newton equations for a change of the offsets d (member, dimension).
+
+        steps(d) = sum_p |V_p(d_p) - (V_p-1(d_p-1) + V_p+1(d_p+1)) / 2|^2
+
+    V_p(d) is the reference in plane p, moved by -d U within that plane.
     """
     grid = stack.grid.coarsened((stack.grid.spacing[0], _PIXEL_MM, _PIXEL_MM))
     rest = reference.grid.to_indices(grid.points())
     at_pixels = node_weights(nodes, grid.points().reshape(-1, 3)) @ modes.reshape(len(modes), -1)
-    moves = at_pixels.reshape(*grid.shape, -1, 3) @ np.linalg.inv(reference.grid.steps)
-    moves[..., 0] = 0
-    count, dimensions = prior.shape[:2]
-    prior = prior.reshape(count * dimensions, -1)
-    curvature = -np.diff(np.eye(count), 2, axis=0) / 2
+    moves = at_pixels.reshape(*grid.shape, -1, 3) @ np.linalg.inv(reference.grid.steps) * [0, 1, 1]
+    curvature = -np.diff(np.eye(grid.shape[0]), 2, axis=0) / 2
     pool = separable.between(grid, grid, _POOL_MM)[1:]
-    offsets = np.zeros((count, dimensions))
-    for _ in range(_STEPS):
+    rough_mm = (_AXIAL_ROUGHNESS if is_axial(stack) else _ROUGHNESS) * stack.grid.spacing[0]
+
+    def equations(offsets: np.ndarray) -> _Equations:
         moved = rest - np.einsum("pd,pijdc->pijc", offsets, moves)
         images, slopes, _ = reference.read(np.moveaxis(moved, -1, 0).astype(np.float32))
         steps = np.tensordot(curvature, images, 1)
@@ -61,18 +99,12 @@ def smoothest_offsets(
         weights = 1 / (squares + np.median(squares) + 1e-12)
         slopes = (slopes[:, :-2] + 2 * slopes[:, 1:-1] + slopes[:, 2:]) / 4
         changes = np.einsum("cpij,pijdc->pdij", slopes, moves[1:-1])
-        along = weights * changes[:, 0]
-        # In mm of visible motion, so that the roughness of anatomy is each equation's error.
+        # In mm of visible motion, so that the roughness of anatomy is each plane's error.
         edges = (weights * ((slopes[1:].T / reference.grid.spacing[1:]).T ** 2).sum(0)).sum((1, 2))
-        norms = np.sqrt((along * changes[:, 0]).sum((1, 2)) * edges) + 1e-20
-        effects = np.einsum("pij,pdij->pd", along, changes) / norms[:, None]
-        design = (curvature[:, :, None] * effects[:, None]).reshape(len(curvature), -1)
-        seen = (along * steps).sum((1, 2)) / norms + design @ offsets.ravel()
-        noise = (_ROUGHNESS * stack.grid.spacing[0]) ** 2 * np.eye(len(design))
-        gain = np.linalg.solve(design @ prior @ design.T + noise, design @ prior).T
-        offsets = (gain @ seen).reshape(count, dimensions)
-    left = (prior - gain @ design @ prior)[::dimensions, ::dimensions]
-    about_the_mean = (
-        np.eye(count) - 1 / count
-    )  # an offset of all positions alike only names another reference
-    return offsets, np.diag(about_the_mean @ left @ about_the_mean)
+        weights /= (edges[:, None, None] + 1e-20) * rough_mm**2
+        effects = np.einsum("pij,pdij,peij->pde", weights, changes, changes)
+        matrix = np.einsum("pa,pde,pb->adbe", curvature, effects, curvature, optimize=True)
+        right_side = curvature.T @ np.einsum("pij,pdij->pd", weights * steps, changes)
+        return matrix.reshape(offsets.size, -1), right_side.ravel()
+
+    return equations

@@ -19,9 +19,7 @@ class Reading(NamedTuple):
 
     states: np.ndarray  # (frame, dimension)
     precisions: np.ndarray  # (frame, dimension, dimension)
-    disagreements: (
-        np.ndarray
-    )  # (frame, dimension): half the difference between the states of two halves of a slice
+    disagreements: np.ndarray  # (frame, dimension): half the difference between two halves of a slice
     misfits: np.ndarray  # (frame,): the mean squared residual, over the usual one of that position
 
 

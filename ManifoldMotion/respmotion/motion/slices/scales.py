@@ -10,9 +10,8 @@ from respmotion.manifold.maps import Costs, Features
 from respmotion.states.chronology import Chronology
 from respmotion.values import SliceScan
 
-_TIE_MM = (
-    24000.0  # over the slices' spacing: the model has settled how neighbours compare, so they change alike
-)
+# Over the slices' spacing. The model has settled how neighbours compare, so they change alike.
+_TIE_MM = 24000.0
 
 
 def rescaled(

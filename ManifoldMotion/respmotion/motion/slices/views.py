@@ -13,10 +13,7 @@ from respmotion.values.stack import Stack
 
 _BLUR = 0.4  # of the level's spacing
 _POOL_MM = 6.0
-_KEPT, _LEAST_KEPT = (
-    0.6,
-    0.2,
-)  # of a stack's pixels, and of one position's; the others show air or flat tissue
+_KEPT, _LEAST_KEPT = 0.6, 0.2  # of a stack's pixels, and of one position's; the rest is air or flat tissue
 _ROBUST = 4.0  # a residual counts half at this many times its pixel's variance
 _FLOOR = 1.0  # times the median variance
 _SAME_ANATOMY = 0.6  # the correlation of neighbouring mean images

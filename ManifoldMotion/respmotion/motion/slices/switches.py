@@ -1,0 +1,44 @@
+"""Breathing runs on while the scanner moves to the next position, so a jump there is that position's offset."""
+
+import numpy as np
+from scipy import ndimage
+
+from respmotion.values import SliceScan
+
+_REACH = 4  # slices on either side
+_FRAMES_A_COEFFICIENT = 5
+_NEARBY = 15  # slices that tell how regular breathing is around a switch
+_PROMPT = 1.5  # times the usual interval
+_MISSED = 1.5  # a switch also carries the positions' errors of scale
+
+
+def jump_equations(scan: SliceScan, states: np.ndarray, sound: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Normal equations for the offsets that undo the jumps: (position, dimension) twice, and the right side.
+
+        s_n+1 - s_n = sum_j B_j (s_n+j+1 - s_n+j) + e_n,    j = -4 .. 4 but not 0
+
+    B is fitted within positions. At a switch, e_n is the jump.
+    """
+    (count, dimensions), positions = states.shape, len(scan.positions)
+    matrix, right_side = np.zeros((positions, dimensions) * 2), np.zeros((positions, dimensions))
+    times = scan.timing.slice_times
+    if times is None:
+        return matrix, right_side
+    around = np.arange(_REACH, count - 1 - _REACH)[:, None] + np.arange(-_REACH, _REACH + 1)
+    whole = (sound[1:] & sound[:-1] & (np.diff(times) < _PROMPT * np.median(np.diff(times))))[around].all(1)
+    switched = (np.diff(scan.position_of) != 0)[around]
+    within, changes = whole & ~switched.any(1), np.diff(states, axis=0)[around]
+    if within.sum() < _FRAMES_A_COEFFICIENT * 2 * _REACH * dimensions:
+        return matrix, right_side
+    others = np.delete(changes, _REACH, 1).reshape(len(around), -1)
+    errors = (
+        changes[:, _REACH] - others @ np.linalg.lstsq(others[within], changes[within, _REACH], rcond=None)[0]
+    )
+    precision = np.linalg.inv(errors[within].T @ errors[within] / within.sum() + 1e-4 * np.eye(dimensions))
+    unrest = ndimage.uniform_filter1d((errors @ precision * errors).mean(1), _NEARBY)
+    for n in np.flatnonzero(whole & switched[:, _REACH] & (switched.sum(1) == 1)):
+        step = np.diff(np.eye(positions)[scan.position_of[n + _REACH : n + _REACH + 2]], axis=0)[0]
+        own = precision / (_MISSED * (unrest[n] + 0.2))
+        matrix += np.einsum("p,q,de->pdqe", step, step, own)
+        right_side -= np.outer(step, own @ errors[n])
+    return matrix, right_side
