@@ -143,7 +143,9 @@ def test_a_contour_moves_with_the_scan_also_in_a_saved_scene(app, sorter, simula
     )
     bound = all_series(motion.GetNodeReference("Chart"))[3]
     written = np.genfromtxt(tmp_path / "plan/trajectory.csv", delimiter=",", names=True)
-    assert bound.GetName() == "Error bound" and points(bound, "y") == pytest.approx(written["bound_mm"], abs=1e-3)
+    assert bound.GetName() == "Error bound" and points(bound, "y") == pytest.approx(
+        written["bound_mm"], abs=1e-3
+    )
 
 
 def test_a_range_of_frames_is_kept_for_that_scan_alone(sorter, scan_folder, tmp_path):

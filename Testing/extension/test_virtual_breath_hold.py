@@ -168,7 +168,7 @@ def test_a_lone_volume_and_an_empty_segmentation_are_refused(app, fuser, breathi
 def test_a_slice_by_slice_scan_gives_an_isotropic_volume_beside_its_stack(fuser, scan_folder):
     fuser.open_everything()
     fuser.enter("Folder:", scan_folder)
-    fuser.enter("Voxel size:", "4")
+    fuser.enter("Voxel size (mm):", "4")
     fuser.run("Fuse")
     fused = fuser.logic.state.reference("Result")
     assert shown(fused).grid.spacing == pytest.approx([4, 4, 4])
