@@ -1,6 +1,7 @@
 """How far a fitted model may be from the truth. The constants were set on simulated scans (docs/motion.md)."""
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial import KDTree
 
 from respmotion.motion.slices.equations import ModeEquations
@@ -38,13 +39,16 @@ def shared_errors(
     ]
 
 
-def unsampled(motion_mm: np.ndarray, scan: SliceScan, sound: np.ndarray, evidence: np.ndarray) -> np.ndarray:
+def unsampled(motion_mm: np.ndarray, scan: SliceScan, sound: np.ndarray, evidence: np.ndarray, pooled: bool) -> np.ndarray:
     """The variance in mm^2 from states that positions never sampled: (frame,).
 
     motion_mm: each frame's state, scaled by the motion of each dimension, (frame, dimension)
     evidence: how much each position shows of breathing, summing to one
+    pooled: whether what a position's two neighbours sampled counts for it too
     """
     gaps = [KDTree(motion_mm[p.frames[sound[p.frames]]]).query(motion_mm)[0] for p in scan.positions]
+    if pooled:
+        gaps = ndimage.minimum_filter1d(gaps, 3, axis=0)
     return _GAP_SHARE**2 * evidence @ np.square(gaps)
 
 

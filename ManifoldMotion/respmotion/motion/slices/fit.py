@@ -40,8 +40,8 @@ _SETTLING_STEPS = 3
 _MENDING_ROUNDS = (2, 7)  # of each level
 # In axial slices that are finished in turn, only neighbours set a position's scale, and that spreads slowly.
 _MOMENTUM, _MORE_ROUNDS = 0.8, 4
-# The rhythm's weight against a slice's own reading. Slices of one position share their errors, and add little.
-_RHYTHM_IN_SWEEPS, _RHYTHM_AXIAL_IN_TURN, _RHYTHM_IN_TURN = 3.3, 1.0, 0.2
+# A pixel's worth against the rhythm, which tells much less in turn, where successive slices share their errors.
+_WORTH_IN_SWEEPS, _WORTH_AXIAL_IN_TURN, _WORTH_IN_TURN = 0.015, 0.05, 0.25
 _UNSEEN_SHIFT = 0.3  # of a shift, in the directions that could not be measured
 _CORRUPT = 3.0  # times the usual misfit
 
@@ -167,8 +167,10 @@ class _Fit:
             self.settle_reference()
 
     def _read(self) -> Reading:
+        in_turn = _WORTH_AXIAL_IN_TURN if is_axial(self.scan.stacks[0]) else _WORTH_IN_TURN
+        worth = in_turn if self.scan.in_turn else _WORTH_IN_SWEEPS
         found = each(
-            lambda view: read_states(view, self.modes, self.terms, self.states[view.frames]), self.views
+            lambda view: read_states(view, self.modes, self.terms, self.states[view.frames], worth), self.views
         )
         return Reading(*(self.scan.in_frame_order(list(parts)) for parts in zip(*found)))
 
@@ -191,8 +193,6 @@ class _Fit:
         if chronology := self.terms.chronology:
             order = chronology.order
             expected, prior = map(chronology.by_frame, from_rhythm(states[order], usable[order]))
-            in_turn = _RHYTHM_AXIAL_IN_TURN if is_axial(self.scan.stacks[0]) else _RHYTHM_IN_TURN
-            prior *= in_turn if self.scan.in_turn else _RHYTHM_IN_SWEEPS
         else:
             expected, prior = self.terms.first_states, np.eye(states.shape[1])
         covariances = np.linalg.inv(precisions + prior)
@@ -223,7 +223,7 @@ class _Fit:
         uncertainty = Uncertainty(
             of_weights,
             of_modes,
-            bounds.unsampled(motion_mm, scan, self.sound, self.found.first.evidence),
+            bounds.unsampled(motion_mm, scan, self.sound, self.found.first.evidence, self.through_plane),
         )
         coarse = self.views[0].reference.volume
         reference = Volume(coarse.voxels * np.float32(self.scale), coarse.grid)

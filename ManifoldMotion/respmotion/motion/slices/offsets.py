@@ -22,6 +22,7 @@ _ROUGHNESS, _AXIAL_ROUGHNESS = 0.06, 0.03
 _STEPS = 10
 _GROWTH = 0.5  # the deviation of a factor on all offsets, which the waveform tells least well
 _LESSER_VARIANCES = (1.0, 0.3)  # of the other dimensions' offsets, which have no rest at exhale to go by
+_OWN = 1.0
 _MEMORY = 0.85  # the correlation of neighbours' offsets, in turn
 
 _Equations = tuple[np.ndarray, np.ndarray]
@@ -34,7 +35,7 @@ def is_axial(stack: Stack) -> bool:
 
 def in_doubt(found: SliceStates, stack: Stack) -> bool:
     """Whether the stack's offsets need mending, and can have it."""
-    wanted = found.scan.in_turn or (found.in_step and not is_axial(stack))
+    wanted = found.scan.in_turn or found.in_step
     return wanted and stack.even and len(stack.members) > 2
 
 
@@ -71,7 +72,7 @@ def _prior(found: SliceStates, stack: Stack, states: np.ndarray) -> np.ndarray:
         return np.kron(linalg.toeplitz(_MEMORY ** np.arange(len(variance))), each)
     means = np.array([states[found.scan.positions[p].frames].mean(0) for p in stack.members])
     growth = _GROWTH * (means - means.mean(0)).ravel()
-    return np.outer(growth, growth) + np.kron(np.diag(variance), np.diag(np.arange(dimensions) == 0))
+    return np.outer(growth, growth) + np.kron(np.diag(_OWN * variance), np.diag(np.arange(dimensions) == 0))
 
 
 def _steps_in(

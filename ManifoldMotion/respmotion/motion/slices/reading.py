@@ -7,7 +7,6 @@ import numpy as np
 from respmotion.motion.slices.terms import Terms
 from respmotion.motion.slices.views import View
 
-_PIXEL_WEIGHT = 0.05  # the errors of nearby pixels are far from independent
 _AT_ONCE = 64
 _NEIGHBOURS = (-3, -2, -1, 1, 2, 3)
 _FREEDOM = 5  # of Student's t, so that a cough or a lost slice does not hold a state to the rhythm
@@ -23,20 +22,23 @@ class Reading(NamedTuple):
     misfits: np.ndarray  # (frame,): the mean squared residual, over the usual one of that position
 
 
-def read_states(view: View, modes: np.ndarray, terms: Terms, states: np.ndarray) -> Reading:
-    """One Gauss-Newton step from `states` (sample, dimension), for all the slices of a position."""
+def read_states(view: View, modes: np.ndarray, terms: Terms, states: np.ndarray, worth: float) -> Reading:
+    """One Gauss-Newton step from `states` (sample, dimension), for all the slices of a position.
+
+    worth: of a pixel, as a share of an independent measurement
+    """
     parts = np.array_split(np.arange(len(states)), -(-len(states) // _AT_ONCE))
     found = Reading(
-        *map(np.concatenate, zip(*(_read(view, modes, terms, states[part], part) for part in parts)))
+        *map(np.concatenate, zip(*(_read(view, modes, terms, states[part], part, worth) for part in parts)))
     )
     return found._replace(misfits=found.misfits / (np.median(found.misfits) + 1e-20))
 
 
-def _read(view: View, modes: np.ndarray, terms: Terms, states: np.ndarray, samples: np.ndarray) -> Reading:
+def _read(view: View, modes: np.ndarray, terms: Terms, states: np.ndarray, samples: np.ndarray, worth: float) -> Reading:
     seen = view.compare(modes, terms.weights(states, view.frames[samples]), samples)
     weights = view.weighed(seen.residuals)[0]
     jacobian = terms.slopes(states) @ np.einsum("cnp,ckp->nkp", seen.slopes, seen.modes[:, terms.breathing])
-    weighted = jacobian * (np.float32(_PIXEL_WEIGHT) * weights)[:, None]
+    weighted = jacobian * (np.float32(worth) * weights)[:, None]
     precisions = (weighted @ jacobian.swapaxes(1, 2)).astype(float)
     damped = precisions + np.eye(states.shape[1])
     step = np.linalg.solve(damped, weighted @ seen.residuals[..., None]).clip(-1, 1).astype(np.float32)
