@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 # For each solver that ran: what went wrong, or None.
-Outcomes = dict[str, str | None]
+type Outcomes = dict[str, str | None]
 
 outcomes: ContextVar[Outcomes | None] = ContextVar("outcomes", default=None)
 

@@ -5,13 +5,9 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import TypeVar
 
 from respmotion.convergence import outcomes
 from respmotion.progress import track
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # Each worker holds a job's worth of arrays, so more cores must not mean unbounded memory.
 WORKERS = min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, 4)
@@ -19,14 +15,18 @@ WORKERS = min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") e
 _worker = threading.local()
 
 
-def stream(work: Callable[[Item], Result], items: Iterable[Item], stage: str = "") -> Iterator[Result]:
+def stream[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item], stage: str = ""
+) -> Iterator[Result]:
     """Results in order, computed only a little ahead of the reader. Inside a worker it is a plain loop."""
     items = list(items)
     alone = len(items) < 2 or hasattr(_worker, "abandoned")
     return track(map(work, items) if alone else _pooled(work, items), stage, len(items))
 
 
-def each(work: Callable[[Item], Result], items: Iterable[Item], stage: str = "") -> list[Result]:
+def each[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item], stage: str = ""
+) -> list[Result]:
     return list(stream(work, items, stage))
 
 
@@ -36,7 +36,7 @@ def stop_if_abandoned() -> None:
         raise KeyboardInterrupt
 
 
-def _pooled(work: Callable[[Item], Result], items: list[Item]) -> Iterator[Result]:
+def _pooled[Item, Result](work: Callable[[Item], Result], items: list[Item]) -> Iterator[Result]:
     abandoned, collected = threading.Event(), outcomes.get()
 
     def begin() -> None:
@@ -57,7 +57,7 @@ def _pooled(work: Callable[[Item], Result], items: list[Item]) -> Iterator[Resul
         pool.shutdown(cancel_futures=True)
 
 
-def _awaited(future: Future[Result]) -> Result:
+def _awaited[Result](future: Future[Result]) -> Result:
     # An endless wait would not hear a request to stop on Windows, nor one from another thread.
     while not future.done():
         wait([future], 0.05)

@@ -3,10 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
 
-Item = TypeVar("Item")
-Listener = Callable[[str, int, int], None]
+type Listener = Callable[[str, int, int], None]
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
@@ -21,7 +19,7 @@ def listening(listener: Listener) -> Iterator[None]:
         _listener.reset(token)
 
 
-def track(items: Iterable[Item], stage: str, total: int = 0) -> Iterator[Item]:
+def track[Item](items: Iterable[Item], stage: str, total: int = 0) -> Iterator[Item]:
     listener = _listener.get()
     if listener is None or not stage:
         yield from items

@@ -9,7 +9,7 @@ import vtk
 from respmotion_slicer.filing import result_nodes
 from respmotion_slicer.scene import Node, add_node
 
-Colour = tuple[float, ...]
+type Colour = tuple[float, ...]
 BLUE, GREY, RED = (0.16, 0.44, 0.70), (0.35, 0.35, 0.35), (0.90, 0.10, 0.10)
 ORANGE = (0.95, 0.55, 0.0)
 _PAGE_FRAMES = 150

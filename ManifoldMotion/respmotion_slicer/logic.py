@@ -16,7 +16,7 @@ from respmotion_slicer.state import Source, State
 from respmotion_slicer.tasks import Progress, Steps, Task
 from respmotion_slicer.worker import run_command, scratch_folder
 
-Report = dict[str, Any]
+type Report = dict[str, Any]
 
 
 def inherit_warning(report: Report, source: Source) -> None:

@@ -6,7 +6,7 @@ import slicer
 
 from respmotion_slicer.filing import file_beside, file_in_new_folder
 
-Node = Any  # MRML's classes carry no type information
+type Node = Any  # MRML's classes carry no type information
 SERIES_KINDS = ("vtkMRMLSequenceNode", "vtkMRMLScalarVolumeNode", "vtkMRMLMultiVolumeNode")
 UNRELIABLE_MARK = "RespiratoryMotion.Unreliable"  # on a sequence made from a result that failed a check
 MASK_KINDS = ("vtkMRMLSegmentationNode", "vtkMRMLLabelMapVolumeNode")

@@ -6,7 +6,7 @@ and the path itself stays in this process. Once Slicer has been closed, the key 
 
 import uuid
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import slicer
 
@@ -15,7 +15,6 @@ from respmotion.jobs import JOBS
 from respmotion.settings.base import Setting, Settings, settings_of
 from respmotion_slicer.scene import Node, sequence_of
 
-Chosen = TypeVar("Chosen", bound=Settings)
 _KEY = "withheld:"
 _withheld: dict[str, str] = {}  # by key
 # The parameters that say where a patient's files are. A setting of a module's further job has that job's name first.
@@ -45,7 +44,7 @@ class DicomSeries(NamedTuple):
     uid: str
 
 
-Source = Any  # a path, a DicomSeries, or a sequence, its proxy or a multi-volume
+type Source = Any  # a path, a DicomSeries, or a sequence, its proxy or a multi-volume
 
 
 class State:
@@ -101,7 +100,7 @@ class State:
                 self[name] = ""
         self.node.EndModify(earlier)
 
-    def settings(self, owner: type[Chosen], **given: Any) -> Chosen:
+    def settings[Chosen: Settings](self, owner: type[Chosen], **given: Any) -> Chosen:
         """A setting's parameter has its name, and is empty at its default."""
         kept = {
             spec.name: _parsed(spec, self[spec.name])

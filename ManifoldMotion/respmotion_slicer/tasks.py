@@ -2,9 +2,8 @@
 
 import time
 from collections.abc import Generator
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
-Result = TypeVar("Result")
 _TURN_S = 0.03
 
 
@@ -14,10 +13,10 @@ class Progress(NamedTuple):
     idle: bool = False  # nothing to do here until a child process has got further
 
 
-Steps = Generator[Progress, None, Result]
+type Steps[Result] = Generator[Progress, None, Result]
 
 
-class Task(Generic[Result]):
+class Task[Result]:
     result: Result
 
     def __init__(self, steps: Steps[Result]) -> None:

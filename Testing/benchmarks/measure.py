@@ -19,13 +19,13 @@ def run_command(*words):
     return _measured("-m", "respmotion", *map(str, words))
 
 
-def run_python(code):
-    return _measured("-c", code)
+def run_python(code, python=sys.executable):
+    return _measured("-c", code, python=python)
 
 
-def _measured(*words):
+def _measured(*words, python=sys.executable):
     start = time.perf_counter()
-    peak = subprocess.check_output([sys.executable, "-c", _LAUNCHER, sys.executable, *words])
+    peak = subprocess.check_output([sys.executable, "-c", _LAUNCHER, python, *words])
     return time.perf_counter() - start, int(peak) / (2**30 if sys.platform == "darwin" else 2**20)
 
 

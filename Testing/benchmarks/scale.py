@@ -16,6 +16,7 @@ from respmotion.settings.simulate import SimulateSettings
 from respmotion.simulation.series import simulate_series
 
 FUNCTION = "import respmotion; respmotion.run({job!r}, *{inputs!r}, output={out!r}, **{options!r})"
+SLICER_PYTHON = Path(__file__).parents[2] / ".venv-slicer/bin/python"
 SLICER = """
 import sys; from pathlib import Path; sys.path.append({testing!r})
 from application.app import qSlicerApplication
@@ -94,7 +95,7 @@ for job in sys.argv[1:] or ("reconstruct", "plan", "track", "breathhold", "regis
                 "command": run_command(
                     job, *inputs, "-o", f"{scratch}/b", *(f"--{k}={v}" for k, v in options.items())
                 ),
-                "Slicer": run_python(SLICER.format(out=f"{scratch}/c", **named)),
+                "Slicer": run_python(SLICER.format(out=f"{scratch}/c", **named), SLICER_PYTHON),
             }
         seconds[size] = costs["command"][0]
         print(

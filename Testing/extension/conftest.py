@@ -9,12 +9,12 @@ import slicer
 from application.app import qSlicerApplication
 from application.pythonqt import faults
 from application.user import User
-from support.checkout import MODULE_FOLDERS
+from support.checkout import MODULE_FOLDERS, python_of
 from support.scenes import open_released_scene
 
 # Like the real PythonSlicer, this launcher has a child of its own, and exits with 1 if that is killed.
-_LAUNCHER = f"""#!/bin/sh
-"{sys.executable}" "$@"
+_LAUNCHER = """#!/bin/sh
+"{python}" "$@"
 code=$?
 [ $code -le 130 ] && exit $code
 echo "error: [python-real] exit abnormally - Report the problem." >&2
@@ -26,12 +26,16 @@ exit 1
 HARMLESS = r"ERROR: .*\n.*(invalid orientation preset name: Reformat|DataNodeCache inconsistency found)\s*"
 
 
+def _path_with_launcher(folder, python):
+    (launcher := folder / "PythonSlicer").write_text(_LAUNCHER.format(python=python))
+    launcher.chmod(0o755)
+    return f"{folder}{os.pathsep}{os.environ['PATH']}"
+
+
 @pytest.fixture(scope="session")
 def started(tmp_path_factory):
     home = tmp_path_factory.mktemp("slicer")
-    (launcher := home / "PythonSlicer").write_text(_LAUNCHER)
-    launcher.chmod(0o755)
-    os.environ["PATH"] = f"{home}{os.pathsep}{os.environ['PATH']}"
+    os.environ["PATH"] = _path_with_launcher(home, sys.executable)
     return qSlicerApplication(home, MODULE_FOLDERS)
 
 
@@ -49,6 +53,16 @@ def app(started):
     started.messages.clear()
     assert not found
     assert not re.sub(HARMLESS, "", started.vtk_log.GetOutput()[logged:])
+
+
+@pytest.fixture
+def with_torch(app, monkeypatch, tmp_path_factory):
+    """As if Slicer had torch and MONAI: the panel finds them, and its jobs run in .venv, where they are."""
+    from respmotion.learning import PACKAGES
+    from respmotion_slicer import installs
+
+    monkeypatch.setenv("PATH", _path_with_launcher(tmp_path_factory.mktemp("launcher"), python_of(".venv")))
+    monkeypatch.setattr(installs, "find_spec", lambda name: name in PACKAGES)
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@ import sys
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 
 from respmotion.settings.simulate import SimulateSettings
 from respmotion.simulation.series import simulate_series
@@ -9,7 +10,8 @@ from respmotion.values import Grid, Volume
 from support.scenes import add_sequence, outcomes
 
 
-def test_a_network_is_trained_from_one_segmentation_and_then_fuses(fuser, subject, tmp_path):
+@pytest.mark.torch
+def test_a_network_is_trained_from_one_segmentation_and_then_fuses(with_torch, fuser, subject, tmp_path):
     from respmotion_slicer.geometry import put_mask
     from respmotion_slicer.scene import add_node
 

@@ -10,7 +10,7 @@ import zipfile
 
 import pytest
 
-from support.checkout import MODULE_FOLDERS, ROOT
+from support.checkout import MODULE_FOLDERS, ROOT, python_of
 
 SELF_TESTS = """
 import os, sys, unittest
@@ -36,10 +36,9 @@ def archive(tmp_path_factory):
 def slicer_command(request, archive, tmp_path):
     """From the archive, jobs run in an environment that holds only what that Slicer bundles."""
     release, env = request.param, os.environ | {"PYTHONPATH": str(ROOT / "Testing")}
-    top, python = archive / "RespiratoryMotion", ROOT / f".venv-{release}/bin/python"
+    top, python = archive / "RespiratoryMotion", python_of(f".venv-{release}")
     folders = [top / f"lib/Slicer-{release}/qt-scripted-modules"]
     scripts = top / f"share/Slicer-{release}/RespiratoryMotion/Batch"
-    assert python.exists(), "`make test` builds this environment"
     (launcher := tmp_path / "PythonSlicer").write_text(f'#!/bin/sh\n"{python}" "$@"\n')
     launcher.chmod(0o755)
     env |= {"PATH": f"{tmp_path}{os.pathsep}{env['PATH']}", "EXPECTED_HOME": str(folders[0].parent)}

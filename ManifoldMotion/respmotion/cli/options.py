@@ -2,15 +2,13 @@
 
 import argparse
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 from respmotion.errors import InputError
 from respmotion.jobs import JOBS, SCAN_INPUT
 from respmotion.settings.base import Settings, settings_of
 from respmotion.settings.reconstruct import ScanSettings
 from respmotion.version import VERSION
-
-Chosen = TypeVar("Chosen", bound=Settings)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -73,5 +71,5 @@ def add_settings(command: argparse.ArgumentParser, owner: type) -> None:
         )
 
 
-def settings_from(owner: type[Chosen], arguments: argparse.Namespace) -> Chosen:
+def settings_from[Chosen: Settings](owner: type[Chosen], arguments: argparse.Namespace) -> Chosen:
     return owner(**{spec.name: getattr(arguments, spec.name) for spec in settings_of(owner)})

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-Figure = tuple[str, str, str, Any]  # table, row, column, value or None
-Tables = dict[str, dict[str, dict[str, list[float]]]]
+type Figure = tuple[str, str, str, Any]  # table, row, column, value or None
+type Tables = dict[str, dict[str, dict[str, list[float]]]]
 
 
 def gathered(figures: Iterable[Figure]) -> Tables:

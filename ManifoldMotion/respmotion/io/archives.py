@@ -14,7 +14,7 @@ from respmotion.errors import InputError
 from respmotion.values import Grid, SlicePosition, SliceScan, Timing
 from respmotion.values.patient import Patient
 
-Arrays = dict[str, np.ndarray]
+type Arrays = dict[str, np.ndarray]
 
 
 def write_archive(path: Path, arrays: Mapping[str, Any], version: int) -> None:

@@ -19,7 +19,7 @@ from respmotion.settings.reconstruct import ScanSettings
 from respmotion.values import Grid, SliceScan
 from respmotion.values.patient import Patient
 
-Source = DicomFolder | list[Path]
+type Source = DicomFolder | list[Path]
 
 
 def find_images(path: Path) -> Source:

@@ -15,7 +15,7 @@ _SAME_PLACE_MM = 0.1
 _MOST_MISSING = 1 / 3  # past this, a frame would show another frame's breathing more than its own
 _COMPARED_SLICES = 3
 
-Frames = Sequence[Sequence[LooseSlice]]
+type Frames = Sequence[Sequence[LooseSlice]]
 
 
 def completed(frames: Frames, where: Path) -> tuple[Frames, list[str]]:

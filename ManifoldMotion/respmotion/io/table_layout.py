@@ -22,7 +22,7 @@ _STATISTIC = re.compile(
     r"(mean|average|avg|median|mittelwert|sd|std|st\.? ?dev|count|range|min|max)(imum)?[.:]?", re.I
 )
 
-Row = tuple[int, list[str]]  # with its line number
+type Row = tuple[int, list[str]]  # with its line number
 
 
 class Layout(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from respmotion.errors import InputError
 
-Units = Mapping[str, float]
+type Units = Mapping[str, float]
 
 
 def _spelled(spellings: Mapping[float, str]) -> Units:

@@ -24,7 +24,7 @@ from respmotion.states.features import binned_plane
 from respmotion.values import SliceScan
 
 MOST_SAMPLES = 1000  # a position: the work grows with the fourth power
-Matched = tuple[list[np.ndarray], list[Embedding]]
+type Matched = tuple[list[np.ndarray], list[Embedding]]
 
 
 @dataclass(frozen=True)

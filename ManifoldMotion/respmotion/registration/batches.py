@@ -1,7 +1,6 @@
 """Small images are registered many at a time, since each call costs as much as their pixels do."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import numpy as np
 
@@ -10,11 +9,10 @@ from respmotion.registration.pyramid import Images
 from respmotion.registration.warping import resampled
 from respmotion.values import VolumeSeries
 
-Result = TypeVar("Result")
 _BATCH_VOXELS = 1_000_000
 
 
-def in_batches(
+def in_batches[Result](
     work: Callable[[Images, list[int]], Sequence[Result]],
     series: VolumeSeries,
     stage: str = "",

@@ -10,7 +10,7 @@ import numpy as np
 
 from respmotion.parallel import stop_if_abandoned
 
-Cost = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+type Cost = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 _MEMORY = 6
 
 

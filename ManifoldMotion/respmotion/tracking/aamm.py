@@ -19,7 +19,7 @@ from respmotion.values.motion import MotionModel
 from respmotion.values.sampling import LinearSampler
 
 _SIGMA, _MU, _DIMENSIONS, _KAPPA = 0.5, 0.25, 3, 3  # section 6.3.1
-Pair = tuple[int, int]
+type Pair = tuple[int, int]
 
 
 def _rows(fields: np.ndarray) -> np.ndarray:

@@ -67,7 +67,7 @@ class View:
         return Comparison(soft / gain.clip(0.5, 2) - moved, by_motion, seen)
 
 
-Views = list[tuple[View, View]]  # of each position: the coarse one and the fine one
+type Views = list[tuple[View, View]]  # of each position: the coarse one and the fine one
 
 
 def views_of(exhale: SliceScan, nodes: Grid) -> Views:

@@ -7,7 +7,7 @@ import numpy as np
 from respmotion.convergence import note_convergence
 from respmotion.values.grid import Grid
 
-Displacement = Callable[[np.ndarray], np.ndarray]  # u, from points (..., 3) to vectors (..., 3) in mm
+type Displacement = Callable[[np.ndarray], np.ndarray]  # u, from points (..., 3) to vectors (..., 3) in mm
 
 _PLAIN_STEPS, _NEWTON_STEPS = 30, 25
 _STARTS = 4

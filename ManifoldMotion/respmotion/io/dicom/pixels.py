@@ -20,7 +20,7 @@ from respmotion.values.arrays import as_type
 
 _PIXEL_DATA = b"\xe0\x7f\x10\x00"
 _HEAD_BYTES = {ImplicitVRLittleEndian: 8, ExplicitVRLittleEndian: 12}
-Rescale = tuple[float, float]
+type Rescale = tuple[float, float]
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -14,7 +14,7 @@ from respmotion.registration.warping import resampled, warp
 from respmotion.settings.register import EngineSettings
 from respmotion.values import DisplacementField, Volume, VolumeSeries
 
-Fields = list[DisplacementField]
+type Fields = list[DisplacementField]
 
 # Stiffer than for a lone pair: single frames are noisy, and later steps restore detail.
 _ROUGH_SMOOTHNESS, _FINE_SMOOTHNESS = 2.0, 1.5
