@@ -219,6 +219,7 @@ slicerMacroBuildScriptedModule(
     respmotion/simulation/ultrasound.py
     respmotion/states/__init__.py
     respmotion/states/alignment.py
+    respmotion/states/anatomy.py
     respmotion/states/brightness.py
     respmotion/states/chronology.py
     respmotion/states/continuity.py

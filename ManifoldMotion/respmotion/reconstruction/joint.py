@@ -100,9 +100,9 @@ def _coordinates(found: SliceStates, fit: SliceFit) -> tuple[np.ndarray, np.ndar
     """Each frame's breathing, and what else moves it: (frame, dimension) twice, scaled by how far they move."""
     weights, terms = fit.model.weights.astype(float), fit.terms
     postures = _POSTURE_EFFECT * weights[:, terms.shifts]
-    if not fit.through_plane:
-        return found.alignment.states, postures
     scaled = weights * fit.sizes / (fit.sizes[0] or 1)
+    if not fit.through_plane:
+        return found.alignment.states, np.hstack([scaled[:, terms.slow], postures])
     bend_and_creep = scaled[:, terms.dimensions : terms.slow.stop]
     return scaled[:, : terms.dimensions], np.hstack([bend_and_creep, postures])
 

@@ -70,7 +70,8 @@ def find_states(
     )
     if changed_at is not None and _only_drifts(steadied, changed_at):
         changed_at = None
-    measured = each(lambda p: measure(p, postures.of_frame[p.frames]), steadied.positions, "Measuring motion")
+    clear = postures.clear[postures.of_frame] * postures.of_frame
+    measured = each(lambda p: measure(p, clear[p.frames]), steadied.positions, "Measuring motion")
     # The trace's slope lets each dimension lead or lag it.
     timed = scan.timing.slice_times is not None
     trace = None if navigator is None else np.column_stack([navigator, np.gradient(navigator) * timed])

@@ -91,7 +91,8 @@ def measure(position: SlicePosition, postures: np.ndarray | None = None) -> Meas
     # A sigh is like no other slice either, but motion explains it.
     unexplained = np.einsum("nx,nx->n", misses, misses)
     moved = ((rows - rows[chosen[0]]) ** 2).sum(1)
-    usual = np.percentile(unexplained[~strange], 75)  # or many corrupt slices would excuse each other
+    # Capped, or many corrupt slices would excuse each other.
+    usual = min(np.percentile(unexplained, 75), _OUTLYING / 2 * np.percentile(unexplained[~strange], 75))
     sound = ~lonely | (unexplained <= np.maximum(_OUTLYING * usual, _LEFT_BY_A_SIGH * moved))
     kept = thinned(np.flatnonzero(sound & home), _AVERAGED)
     motion = averaged(motion, images[kept], scores[kept])

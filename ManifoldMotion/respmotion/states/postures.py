@@ -6,6 +6,8 @@ import numpy as np
 
 from respmotion.values import Grid, SliceScan
 
+_SLIGHT_MM = 2.5  # a position's own modes follow so small a shift better than whole pixels do
+
 
 @dataclass(frozen=True)
 class Postures:
@@ -33,8 +35,15 @@ class Postures:
         """The first frame after each move."""
         return np.flatnonzero(np.diff(self.of_frame)) + 1
 
+    @property
+    def clear(self) -> np.ndarray:
+        """(posture,): whether its shift is more than slight."""
+        return np.linalg.norm(self.shifts, axis=1) >= _SLIGHT_MM
+
     def pixels(self, plane: Grid, posture: int) -> tuple[int, int]:
         """How far that posture's anatomy lies from posture 0's in this plane, in whole (rows, columns)."""
+        if not self.clear[posture]:
+            return 0, 0
         _, rows, columns = np.linalg.solve(plane.steps.T, self.shifts[posture])
         return round(rows), round(columns)
 

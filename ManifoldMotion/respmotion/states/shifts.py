@@ -6,6 +6,7 @@ from itertools import pairwise, product
 
 import numpy as np
 
+from respmotion.states.anatomy import shares_anatomy
 from respmotion.states.pauses import PAUSED, while_breathing
 from respmotion.states.postures import Postures
 from respmotion.states.stillness import Stillness, stir
@@ -20,7 +21,6 @@ _WINDOW_FRAMES, _WINDOW_SWEEPS = 40, 2  # either side of a move, whichever is lo
 _CLEARLY = 4.0  # times the scatter of one slice's reading, over the root of their number
 _INDEPENDENT = 16  # at most: what breathing adds to the readings does not average out
 _MOST_MOVES = 30
-_SAME_ANATOMY = 0.6  # correlation of neighbours' mean images
 _EXPLAINED = 0.3  # of the squared difference, by a shift
 _LEAST_BETWEEN_MM = 1.5  # between positions, where anatomy changes too
 _EXPLAINED_BETWEEN = 0.2
@@ -30,7 +30,7 @@ def find_postures(scan: SliceScan, views: Sequence[Stillness]) -> tuple[Postures
     """Also says which postures are a shift and little else, (posture,); the others changed the picture too."""
     count = len(scan)
     scan, views, frames = while_breathing(scan, views)
-    through = _through(scan, views)
+    through = _through(scan)
     moves = _moves(scan, views, through)
     if scan.in_turn:
         moves, shifts = _in_turn(scan, views, moves)
@@ -61,7 +61,7 @@ def drift_of(scan: SliceScan, views: Sequence[Stillness], postures: Postures) ->
     elapsed = elapsed.clip(*elapsed[frames[[0, -1]]])  # nothing is known of a pause at either end
     course = np.column_stack([elapsed, elapsed**2])
     course -= course.mean(0)
-    columns = np.hstack([course[frames], _readings(scan, views, _through(scan, views))])
+    columns = np.hstack([course[frames], _readings(scan, views, _through(scan))])
     group_of = scan.position_of * len(postures) + postures.of_frame[frames]
     for own in np.unique(group_of)[:, None] == group_of:
         columns[own] -= columns[own].mean(0)
@@ -74,19 +74,9 @@ def drift_of(scan: SliceScan, views: Sequence[Stillness], postures: Postures) ->
     return drift * (np.linalg.norm(np.ptp(drift, axis=0)) >= least)
 
 
-def _through(scan: SliceScan, views: Sequence[Stillness]) -> list[bool]:
+def _through(scan: SliceScan) -> list[bool]:
     """For each stack, whether neighbours show the same anatomy at the same time, and so a slope across planes."""
-    return [not scan.in_turn and continuous for continuous in _continuous(scan, views)]
-
-
-def _continuous(scan: SliceScan, views: Sequence[Stillness]) -> list[bool]:
-    likeness = [[_likeness(views[p], views[q]) for p, q in pairwise(stack.members)] for stack in scan.stacks]
-    return [len(own) > 1 and bool(np.median(own) >= _SAME_ANATOMY) for own in likeness]
-
-
-def _likeness(first: Stillness, second: Stillness) -> float:
-    a, b = (view.images.mean(0).ravel() - view.images.mean() for view in (first, second))
-    return float(a @ b / (np.linalg.norm(a) * np.linalg.norm(b) or 1))
+    return [not scan.in_turn and shares_anatomy(scan, stack) for stack in scan.stacks]
 
 
 def _slopes(
@@ -234,7 +224,7 @@ def shift_between(
     scan: SliceScan, views: Sequence[Stillness], first: tuple[int, int], second: tuple[int, int]
 ) -> tuple[np.ndarray, bool]:
     """From one stretch of frames to another, in LPS mm, and whether that explains how they differ."""
-    pictures = zip(_pictures(scan, views, *first), _pictures(scan, views, *second), _through(scan, views))
+    pictures = zip(_pictures(scan, views, *first), _pictures(scan, views, *second), _through(scan))
     if not (shared := [((before, after), deep) for before, after, deep in pictures if before and after]):
         return np.zeros(3), False
     pairs, through = zip(*shared)
@@ -260,7 +250,7 @@ def _in_turn(
 ) -> tuple[list[int], np.ndarray]:
     """The moves of a position-by-position scan, given those `within` a position, and each stretch's shift."""
     turns = (np.flatnonzero(np.diff(scan.position_of)) + 1).tolist()
-    continuous = _continuous(scan, views)
+    continuous = [shares_anatomy(scan, stack) for stack in scan.stacks]
     cuts, pairs = sorted({*within, *turns}), {}
     for start, cut, stop in zip([0, *cuts], cuts, [*cuts[1:], len(scan)]):
         p, q = scan.position_of[cut - 1 : cut + 1]

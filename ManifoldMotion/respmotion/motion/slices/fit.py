@@ -12,14 +12,15 @@ import numpy as np
 
 from respmotion.motion.slices import bounds
 from respmotion.motion.slices.equations import Contribution, ModeEquations, contribution_of, differences_on
-from respmotion.motion.slices.offsets import in_doubt, is_axial, offsets_of
+from respmotion.motion.slices.offsets import in_doubt, is_axial, offsets_of, unmended_variance
 from respmotion.motion.slices.reading import Reading, from_rhythm, read_states
 from respmotion.motion.slices.reference import summed_by_entry
 from respmotion.motion.slices.scales import rescaled
 from respmotion.motion.slices.terms import Terms
-from respmotion.motion.slices.views import View, shares_anatomy, views_of
+from respmotion.motion.slices.views import View, views_of
 from respmotion.parallel import each, stream
 from respmotion.progress import track
+from respmotion.states.anatomy import shares_anatomy
 from respmotion.states.finding import SliceStates
 from respmotion.states.measuring import spread_out
 from respmotion.values import Grid, SliceScan, Volume, separable
@@ -89,14 +90,16 @@ class _Fit:
         self.scale = (
             max(float(np.ptp(position.images[0].astype(float))) for position in self.scan.positions) or 1
         )
+        # The prior draws the modes towards these. Towards zero, it would turn a measured shift into creep.
+        self.expected_modes = np.zeros((len(self.terms.stiffness), 3), np.float32)
+        self.expected_modes[self.terms.shifts] = -found.postures.shifts[1:]
         self.nodes: Grid | None = None
-        self.offset_variance = found.offset_variance.copy()
+        self.offset_variance = unmended_variance(found, self.states)
 
     def begin_level(self, pixel_mm: float, node_mm: float) -> None:
         before, self.nodes = self.nodes, _covering(self.scan).coarsened(node_mm)
         if before is None:
-            self.modes = np.zeros((np.prod(self.nodes.shape), len(self.terms.stiffness), 3), np.float32)
-            self.modes[:, self.terms.shifts] = -self.found.postures.shifts[1:]
+            self.modes = np.tile(self.expected_modes, (np.prod(self.nodes.shape), 1, 1))
         else:
             finer = separable.apply(separable.between(before, self.nodes), _on(before, self.modes))
             self.modes = np.ascontiguousarray(np.moveaxis(finer.reshape(*finer.shape[:2], -1), -1, 0))
@@ -142,7 +145,7 @@ class _Fit:
                 equations.add(contribution)
 
         def solve() -> None:
-            step = equations.step(self.modes, self.differences)
+            step = equations.step(self.modes - self.expected_modes, self.differences)
             if not self.terms.revisits:
                 step[:, self.terms.shifts] = 0  # the reference could take up any shift
             self.modes += step

@@ -13,7 +13,7 @@ from respmotion.motion.nodes import node_weights
 from respmotion.motion.slices.reference import Reference
 from respmotion.motion.slices.switches import jump_equations
 from respmotion.states.finding import SliceStates
-from respmotion.values import Grid, separable
+from respmotion.values import Grid, SliceScan, separable
 from respmotion.values.stack import Stack
 
 _PIXEL_MM, _POOL_MM = 5.0, 10.0
@@ -21,8 +21,9 @@ _PIXEL_MM, _POOL_MM = 5.0, 10.0
 _ROUGHNESS, _AXIAL_ROUGHNESS = 0.06, 0.03
 _STEPS = 10
 _GROWTH = 0.5  # the deviation of a factor on all offsets, which the waveform tells least well
+_UNCHECKED = 2.0  # times that: the fit itself shrinks offsets that nothing holds
 _LESSER_VARIANCES = (1.0, 0.3)  # of the other dimensions' offsets, which have no rest at exhale to go by
-_OWN = 1.0
+_OWN = 0.07  # of the variance that the waveform states, the share that such a factor leaves
 _MEMORY = 0.85  # the correlation of neighbours' offsets, in turn
 
 _Equations = tuple[np.ndarray, np.ndarray]
@@ -35,7 +36,7 @@ def is_axial(stack: Stack) -> bool:
 
 def in_doubt(found: SliceStates, stack: Stack) -> bool:
     """Whether the stack's offsets need mending, and can have it."""
-    wanted = found.scan.in_turn or found.in_step
+    wanted = found.scan.in_turn or (found.in_step and not is_axial(stack))
     return wanted and stack.even and len(stack.members) > 2
 
 
@@ -64,14 +65,23 @@ def offsets_of(
     return offsets.reshape(-1, dimensions), np.diag(centring @ left[::dimensions, ::dimensions] @ centring)
 
 
+def unmended_variance(found: SliceStates, states: np.ndarray) -> np.ndarray:
+    """Of each position's offset in depth, where anatomy has had no say: (position,)."""
+    return found.offset_variance + found.in_step * (1 + (_UNCHECKED * _growth(found.scan, states)[:, 0]) ** 2)
+
+
+def _growth(scan: SliceScan, states: np.ndarray) -> np.ndarray:
+    means = np.array([states[position.frames].mean(0) for position in scan.positions])
+    return _GROWTH * (means - means.mean(0))
+
+
 def _prior(found: SliceStates, stack: Stack, states: np.ndarray) -> np.ndarray:
     """The covariance of the offsets, flattened from (member, dimension)."""
     variance, dimensions = found.offset_variance[stack.members], states.shape[1]
     if found.scan.in_turn:
         each = np.diag([variance.mean(), *_LESSER_VARIANCES][:dimensions])
         return np.kron(linalg.toeplitz(_MEMORY ** np.arange(len(variance))), each)
-    means = np.array([states[found.scan.positions[p].frames].mean(0) for p in stack.members])
-    growth = _GROWTH * (means - means.mean(0)).ravel()
+    growth = _growth(found.scan, states)[stack.members].ravel()
     return np.outer(growth, growth) + np.kron(np.diag(_OWN * variance), np.diag(np.arange(dimensions) == 0))
 
 

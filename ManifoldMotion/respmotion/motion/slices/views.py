@@ -1,6 +1,5 @@
 """Each position's slices at one level of detail, and how they compare with the moved reference."""
 
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from respmotion.motion.nodes import node_weights
 from respmotion.motion.slices.reference import Reference
 from respmotion.parallel import each
+from respmotion.states.anatomy import shares_anatomy
 from respmotion.values import Grid, SlicePosition, SliceScan, separable
 from respmotion.values.stack import Stack
 
@@ -16,7 +16,6 @@ _POOL_MM = 6.0
 _KEPT, _LEAST_KEPT = 0.6, 0.2  # of a stack's pixels, and of one position's; the rest is air or flat tissue
 _ROBUST = 4.0  # a residual counts half at this many times its pixel's variance
 _FLOOR = 1.0  # times the median variance
-_SAME_ANATOMY = 0.6  # the correlation of neighbouring mean images
 _BLOCK_MM = 40.0
 
 
@@ -116,12 +115,3 @@ def _views_of_stack(
         return View(position, images[n], kept, reference, nodes, plane, through)
 
     return each(view, range(len(images)))
-
-
-def shares_anatomy(scan: SliceScan, stack: Stack) -> bool:
-    """Whether neighbouring positions look alike, as they must to show motion through their planes."""
-    plane = scan.positions[stack.members[0]].plane
-    shrink = separable.between(plane, plane.coarsened(_POOL_MM), _POOL_MM)[1:]
-    means = [separable.apply(shrink, scan.positions[p].images[:8]).mean(0).ravel() for p in stack.members]
-    units = [(mean - mean.mean()) / (mean.std() or 1) for mean in means]
-    return len(units) > 1 and bool(np.median([np.mean(a * b) for a, b in pairwise(units)]) >= _SAME_ANATOMY)
