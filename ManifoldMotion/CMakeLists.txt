@@ -121,6 +121,7 @@ slicerMacroBuildScriptedModule(
     respmotion/learning/alignment.py
     respmotion/learning/bundles.py
     respmotion/learning/dqn.py
+    respmotion/learning/from_monai.py
     respmotion/learning/running.py
     respmotion/learning/unetr.py
     respmotion/manifold/__init__.py

@@ -3,7 +3,6 @@ import json
 import numpy as np
 import pytest
 import torch
-from monai.networks.nets import UNet
 
 import respmotion
 from respmotion.breathhold.learned import LearnedSignal
@@ -13,6 +12,7 @@ from respmotion.io.sequences import write_sequence
 from respmotion.jobs.networks import load_segmenter
 from respmotion.learning.alignment import SignalReader
 from respmotion.learning.dqn import train_smoother
+from respmotion.learning.from_monai import nets
 from respmotion.registration.masks import dice
 from respmotion.settings.simulate import SimulateSettings
 from respmotion.simulation.series import simulate_series, spoilt_traces
@@ -147,7 +147,7 @@ def test_a_bundle_is_applied_as_configured_and_cannot_run_code(made, trained, re
         "inferer": {"roi_size": "@size"},
     }
     torch.manual_seed(0)
-    network, file = UNet(**network_def), tmp_path / "net.pt"
+    network, file = nets.UNet(**network_def), tmp_path / "net.pt"
 
     def refused():
         return refusal("breathhold", trained / "s.seq.nrrd", "--model", file)

@@ -5,12 +5,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from monai import transforms
-from monai.data import MetaTensor
-from monai.inferers import sliding_window_inference
-from monai.networks import nets
 
 from respmotion.errors import InputError
+from respmotion.learning.from_monai import MetaTensor, nets, sliding_window_inference, transforms
 from respmotion.learning.running import device
 from respmotion.registration.warping import resampled
 from respmotion.values import Grid, Volume

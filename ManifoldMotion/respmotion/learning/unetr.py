@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from monai.losses import DiceCELoss
-from monai.networks.nets import UNETR
 
 from respmotion.errors import InputError
+from respmotion.learning.from_monai import DiceCELoss, nets
 from respmotion.learning.running import device, optimise, tensor, weights_of, with_weights
 from respmotion.registration.warping import resampled
 from respmotion.values import Grid, Volume, separable
@@ -42,8 +41,8 @@ def standardised(image: np.ndarray) -> np.ndarray:
     return (clipped - clipped.mean()) / (clipped.std() or 1)
 
 
-def _network(shape: Sequence[int]) -> UNETR:
-    return UNETR(
+def _network(shape: Sequence[int]) -> nets.UNETR:
+    return nets.UNETR(
         1, 2, tuple(shape), feature_size=8, hidden_size=96, mlp_dim=192, num_heads=4, spatial_dims=len(shape)
     )
 
