@@ -16,6 +16,10 @@ _STRETCH, _BEND = 50.0, 25600.0  # mm^2 and mm^4
 _STRETCH_ACROSS, _BEND_ACROSS = 3.0, 10.0
 _SLIDING = 0.05  # past this strain in the first mode, a difference costs its size and not its square
 _SHRINKING = 1e-3
+# Thick slices show an edge that slants through them only roughly, which passes for a slide along that edge. So
+# motion through the slices is held back by this share of the evidence in their planes, unless it runs from
+# head to foot, as breathing does.
+_THROUGH_SHRINKING = 0.005
 _ITERATIONS = 30
 
 
@@ -72,16 +76,26 @@ class ModeEquations:
     def moments(self) -> np.ndarray:
         return self._moments / (np.einsum("ncc->n", self.structure) + np.float32(1e-20))[:, None, None]
 
+    def _held_back(self, normal: np.ndarray) -> np.ndarray:
+        in_plane = np.einsum("ncc->n", self.structure) - self.structure @ normal @ normal
+        return _THROUGH_SHRINKING * (1 - normal[2] ** 2) * in_plane
+
     def step(self, modes: np.ndarray, differences: list[tuple[sparse.csr_array, float]]) -> np.ndarray:
         prior, moments, stiffness = _prior(modes[:, 0], differences), self.moments, self._stiffness
 
-        def restraint(values: np.ndarray) -> np.ndarray:
-            return stiffness * (prior @ values.reshape(len(values), -1)).reshape(values.shape)
+        normal = self.nodes.normal.astype(np.float32)
+        across = self._held_back(normal)[:, None, None] * np.outer(normal, normal)
 
-        diagonal = np.einsum("nkk,ncc->nkc", moments, self.structure)
+        def restraint(values: np.ndarray) -> np.ndarray:
+            smooth = stiffness * (prior @ values.reshape(len(values), -1)).reshape(values.shape)
+            return smooth + moments @ values @ across
+
+        diagonal = np.einsum("nkk,ncc->nkc", moments, self.structure + across)
         diagonal += prior.diagonal()[:, None, None] * stiffness
         # A translation of the whole body costs the prior nothing, and node by node it would be found slowly.
-        whole = np.tensordot(moments, self.structure, (0, 0)).swapaxes(1, 2).reshape(modes[0].size, -1)
+        whole = (
+            np.tensordot(moments, self.structure + across, (0, 0)).swapaxes(1, 2).reshape(modes[0].size, -1)
+        )
         whole = np.linalg.inv(whole + np.diag(_SHRINKING * len(modes) * stiffness.repeat(3)))
         return _conjugate_gradients(
             lambda values: moments @ values @ self.structure + restraint(values),

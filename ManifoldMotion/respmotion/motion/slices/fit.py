@@ -173,7 +173,8 @@ class _Fit:
         in_turn = _WORTH_AXIAL_IN_TURN if is_axial(self.scan.stacks[0]) else _WORTH_IN_TURN
         worth = in_turn if self.scan.in_turn else _WORTH_IN_SWEEPS
         found = each(
-            lambda view: read_states(view, self.modes, self.terms, self.states[view.frames], worth), self.views
+            lambda view: read_states(view, self.modes, self.terms, self.states[view.frames], worth),
+            self.views,
         )
         return Reading(*(self.scan.in_frame_order(list(parts)) for parts in zip(*found)))
 
@@ -212,7 +213,7 @@ class _Fit:
             own, bounds.calibrated(reading, scan) * usable[:, None, None], usable
         )[1]
         timed = terms.chronology is not None
-        checked = (terms.revisits and timed and not self.found.in_step) or self.trace is not None
+        checked = (terms.revisits and timed) or self.trace is not None
         covariances[:, 0, 0] += bounds.shared_errors(self.states, self.offset_variance, scan, checked)
         lively = _liveliest(self.modes[:, 0], self.equations.structure)
         sizes = np.sqrt((self.modes[lively] ** 2).sum(2).mean(0))

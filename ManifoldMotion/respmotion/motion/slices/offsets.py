@@ -21,9 +21,9 @@ _PIXEL_MM, _POOL_MM = 5.0, 10.0
 _ROUGHNESS, _AXIAL_ROUGHNESS = 0.06, 0.03
 _STEPS = 10
 _GROWTH = 0.5  # the deviation of a factor on all offsets, which the waveform tells least well
-_UNCHECKED = 2.0  # times that: the fit itself shrinks offsets that nothing holds
+_UNCHECKED = 10.0  # offsets that nothing holds shrink in the fit, to as little as a quarter of the truth
 _LESSER_VARIANCES = (1.0, 0.3)  # of the other dimensions' offsets, which have no rest at exhale to go by
-_OWN = 0.07  # of the variance that the waveform states, the share that such a factor leaves
+_OWN = 0.15  # of the variance that the waveform states, the share that such a factor leaves
 _MEMORY = 0.85  # the correlation of neighbours' offsets, in turn
 
 _Equations = tuple[np.ndarray, np.ndarray]
@@ -67,7 +67,7 @@ def offsets_of(
 
 def unmended_variance(found: SliceStates, states: np.ndarray) -> np.ndarray:
     """Of each position's offset in depth, where anatomy has had no say: (position,)."""
-    return found.offset_variance + found.in_step * (1 + (_UNCHECKED * _growth(found.scan, states)[:, 0]) ** 2)
+    return found.offset_variance + found.in_step * _UNCHECKED * (1 + _growth(found.scan, states)[:, 0] ** 2)
 
 
 def _growth(scan: SliceScan, states: np.ndarray) -> np.ndarray:

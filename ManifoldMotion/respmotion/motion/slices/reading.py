@@ -34,7 +34,9 @@ def read_states(view: View, modes: np.ndarray, terms: Terms, states: np.ndarray,
     return found._replace(misfits=found.misfits / (np.median(found.misfits) + 1e-20))
 
 
-def _read(view: View, modes: np.ndarray, terms: Terms, states: np.ndarray, samples: np.ndarray, worth: float) -> Reading:
+def _read(
+    view: View, modes: np.ndarray, terms: Terms, states: np.ndarray, samples: np.ndarray, worth: float
+) -> Reading:
     seen = view.compare(modes, terms.weights(states, view.frames[samples]), samples)
     weights = view.weighed(seen.residuals)[0]
     jacobian = terms.slopes(states) @ np.einsum("cnp,ckp->nkp", seen.slopes, seen.modes[:, terms.breathing])
