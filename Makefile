@@ -38,6 +38,7 @@ lint: .venv/installed-test .venv-slicer/installed
 
 bench: .venv/installed-test .venv-slicer/installed
 	$(BIN)/python Testing/benchmarks/reconstruction.py
+	$(BIN)/python Testing/benchmarks/motion.py
 	$(BIN)/python Testing/benchmarks/tracking.py
 	$(BIN)/python Testing/benchmarks/applications.py
 	$(BIN)/python Testing/benchmarks/breathhold.py

@@ -1,4 +1,4 @@
-"""3,000 slices, from DICOM to the result folder, and one frame rebuilt from it."""
+"""3,000 slices, from DICOM to the result folder, one frame rebuilt from it, and a contour carried through it."""
 
 import tempfile
 import time
@@ -8,9 +8,10 @@ import numpy as np
 from measure import run_command, verdict
 
 import respmotion
+from respmotion.values import Grid, Volume
 
 # Seconds, gigabytes, milliseconds a frame.
-TARGETS = {"joint": (15, 1.5, 30), "sga-reg": (60, 1.5, 10), "sam": (8, 1, 10), "sga-sim": (8, 1, 10)}
+TARGETS = {"joint": (18, 1.5, 20), "sga-reg": (60, 1.5, 10), "sam": (8, 1, 10), "sga-sim": (8, 1, 10)}
 
 with tempfile.TemporaryDirectory() as scratch:
     folder = Path(scratch)
@@ -29,3 +30,15 @@ with tempfile.TemporaryDirectory() as scratch:
         verdict(f"{method}: whole command", took, seconds, "s")
         verdict(f"{method}: peak memory", peak, gigabytes, "GB")
         verdict(f"{method}: one frame, 95th percentile", 1000 * np.percentile(times, 95), milliseconds, "ms")
+    start = np.genfromtxt(folder / "scan/truth.csv", delimiter=",", names=True)[0]
+    centre = np.array([start[name] for name in start.dtype.names if name.startswith("lesion")])
+    grid = Grid.axial((41,) * 3, 1.0, centre - 20)
+    inside = np.linalg.norm(grid.points() - centre, axis=-1) <= 6
+    respmotion.write_volume(folder / "gtv.nrrd", Volume(inside.astype(np.uint8), grid))
+    contour = "--contour", folder / "gtv.nrrd", "--contour-frame=0"
+    verdict(
+        "plan with a contour",
+        run_command("plan", folder / "joint", "-o", folder / "plan", *contour)[0],
+        3,
+        "s",
+    )

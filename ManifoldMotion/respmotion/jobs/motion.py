@@ -8,7 +8,7 @@ from respmotion.jobs.report import Report
 from respmotion.reconstruction.result import Reconstruction
 from respmotion.values.motion import BOUND_OVER_RMS, TOLERATED_BOUND_MM
 
-_LEAST_CREEP_MM = 1.5
+_LEAST_CREEP_MM = 2.0  # the level of exhale wanders nearly as far
 _MOST_LISTED = 5
 _WAYS = (("to the right", "to the left"), ("to the front", "to the back"), ("to the feet", "to the head"))
 # By the part of `Uncertainty` that is largest.

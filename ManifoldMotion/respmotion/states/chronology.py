@@ -9,11 +9,17 @@ from respmotion.values import SliceScan
 _FEWEST_POSITIONS, _FEWEST_SWEEPS = 5, 8
 _SMOOTH = 0.25  # of the variance is missed by the mean of the slices before and after; 1.5 in a wrong order
 _NOMINAL_BREATH_S = 4.0
+_BRISK_S = 0.5
 
 
 class Chronology(NamedTuple):
     order: np.ndarray  # the frames, earliest first
     times: np.ndarray  # of `order`, in seconds; if it was inferred, on a clock by which a breath takes 4 s
+
+    @property
+    def brisk(self) -> bool:
+        """Whether slices follow so fast that each tells the next one's state. One a heartbeat does not."""
+        return bool(np.median(np.diff(self.times)) < _BRISK_S)
 
     def by_frame(self, in_order: np.ndarray) -> np.ndarray:
         return in_order[np.argsort(self.order)]

@@ -9,7 +9,7 @@ from respmotion.states.stillness import Stillness
 from respmotion.values import Grid, separable
 
 _REACH_MM = 30.0
-_BLURS_MM = (12.0, 5.0, 0.0)  # the first reaches about as far
+_BLURS_MM = (12.0, 5.0, 4.0)  # the first reaches about as far; the last hides errors of interpolation
 _STEPS = 8
 _SETTLED_MM = 0.02
 _ROBUST = 4.0  # times the mean squared residual, where a pixel counts half

@@ -20,9 +20,7 @@ _POOL_MM = 12.0
 _SPURIOUS = 0.03  # the share of an edge's evidence that seems to tell how far it slides along itself
 _UNSEEN_SHARE = 0.25  # of a mode's size: what it may move along a direction in which nothing can be seen
 _BIAS = 0.02
-_SMOOTH = (
-    0.5  # of the first mode's size: adjacent nodes that differ by more have a sliding surface between them
-)
+_SMOOTH = 0.45  # of the first mode's size: nodes that differ by more have a sliding surface between them
 
 
 def calibrated(reading: Reading, scan: SliceScan) -> np.ndarray:

@@ -41,9 +41,9 @@ _SETTLING_STEPS = 3
 _MENDING_ROUNDS = (2, 7)  # of each level
 # In axial slices that are finished in turn, only neighbours set a position's scale, and that spreads slowly.
 _MOMENTUM, _MORE_ROUNDS = 0.8, 4
-# A pixel's worth against the rhythm, which tells much less in turn, where successive slices share their errors.
-_WORTH_IN_SWEEPS, _WORTH_AXIAL_IN_TURN, _WORTH_IN_TURN = 0.015, 0.05, 0.25
-_UNSEEN_SHIFT = 0.3  # of a shift, in the directions that could not be measured
+# A pixel's worth against the rhythm, which tells most where other positions' slices come just before and after.
+_WORTH_IF_TIED, _WORTH, _WORTH_IN_TURN = 0.015, 0.05, 0.1
+_SHIFT_ERROR, _UNSEEN_SHIFT_ERROR = 0.06, 0.3  # of a shift, with and without all its directions measured
 _CORRUPT = 3.0  # times the usual misfit
 
 
@@ -85,7 +85,8 @@ class _Fit:
     def __init__(self, found: SliceStates) -> None:
         self.found, self.scan, self.terms, self.sound = found, found.scan, Terms(found), found.sound
         self.states = self._last_read = self.terms.first_states
-        self.trace = found.trace
+        self.trace, chronology = found.trace, self.terms.chronology
+        self.tied = self.terms.revisits and chronology is not None and chronology.brisk
         self.through_plane = shares_anatomy(found.steadied, self.scan.stacks[0])
         self.scale = (
             max(float(np.ptp(position.images[0].astype(float))) for position in self.scan.positions) or 1
@@ -170,8 +171,9 @@ class _Fit:
             self.settle_reference()
 
     def _read(self) -> Reading:
-        in_turn = _WORTH_AXIAL_IN_TURN if is_axial(self.scan.stacks[0]) else _WORTH_IN_TURN
-        worth = in_turn if self.scan.in_turn else _WORTH_IN_SWEEPS
+        worth = _WORTH_IF_TIED if self.tied else _WORTH
+        if self.scan.in_turn and not is_axial(self.scan.stacks[0]):
+            worth = _WORTH_IN_TURN
         found = each(
             lambda view: read_states(view, self.modes, self.terms, self.states[view.frames], worth),
             self.views,
@@ -200,20 +202,17 @@ class _Fit:
         else:
             expected, prior = self.terms.first_states, np.eye(states.shape[1])
         covariances = np.linalg.inv(precisions + prior)
-        return (covariances @ (precisions @ states[..., None] + prior @ expected[..., None]))[
-            ..., 0
-        ], covariances
+        pulls = precisions @ states[..., None] + prior @ expected[..., None]
+        return (covariances @ pulls)[..., 0], covariances
 
     def finished(self) -> SliceFit:
         assert self.nodes
         scan, terms, reading = self.scan, self.terms, self._read()
         usable = self.sound | (reading.misfits < _CORRUPT)
         own = np.where(usable[:, None], reading.states, self.states)
-        covariances = self._with_rhythm(
-            own, bounds.calibrated(reading, scan) * usable[:, None, None], usable
-        )[1]
-        timed = terms.chronology is not None
-        checked = (terms.revisits and timed) or self.trace is not None
+        precisions = bounds.calibrated(reading, scan) * usable[:, None, None]
+        covariances = self._with_rhythm(own, precisions, usable)[1]
+        checked = self.tied or self.trace is not None
         covariances[:, 0, 0] += bounds.shared_errors(self.states, self.offset_variance, scan, checked)
         lively = _liveliest(self.modes[:, 0], self.equations.structure)
         sizes = np.sqrt((self.modes[lively] ** 2).sum(2).mean(0))
@@ -222,8 +221,8 @@ class _Fit:
         of_weights[:, terms.breathing, terms.breathing] = slopes.swapaxes(1, 2) @ covariances @ slopes
         motion_mm = self.states * sizes[: terms.dimensions]
         of_modes = bounds.mode_variances(self.modes, self.equations, sizes)
-        if self.found.postures.unseen.size:
-            of_modes[terms.shifts] += (_UNSEEN_SHIFT * sizes[terms.shifts, None, None, None]) ** 2
+        share = _UNSEEN_SHIFT_ERROR if self.found.postures.unseen.size else _SHIFT_ERROR
+        of_modes[terms.shifts] += (share * sizes[terms.shifts, None, None, None]) ** 2
         uncertainty = Uncertainty(
             of_weights,
             of_modes,

@@ -1,0 +1,112 @@
+"""The 3D motion of a slice-by-slice scan against the simulator's truth, and whether its bounds hold."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import respmotion
+from respmotion.io.images import write_volume
+from respmotion.reconstruction.store import save_reconstruction
+from respmotion.settings.simulate import SimulateSettings
+from respmotion.simulation.export import write_scan
+from respmotion.simulation.slices import simulate_scan
+from respmotion.values import Timing
+from support.paths import drawn, followed
+from support.scans import ball
+
+BENT = {"positions": 8, "samples": 24, "pixel": 5, "curve": 1.5, "lag": 0.3}
+IN_STEP = {"positions": 10, "period": 2.7, "irregularity": 0.1}
+AXIAL = {"orientation": "axial", "thickness": 5, "positions": 14}
+
+
+def made(subject, **settings):
+    return simulate_scan(SimulateSettings(**BENT | settings), subject)
+
+
+@pytest.fixture(scope="module")
+def plain(subject):
+    simulation = made(subject)
+    return simulation, respmotion.reconstruct(simulation.scan)
+
+
+@pytest.mark.parametrize(
+    ("settings", "most_mm"),
+    [
+        pytest.param({"orientation": "coronal", "prone": True}, 1.0, id="coronal and prone"),
+        pytest.param({"order": "sequential", "samples": 30}, 1.6, id="in turn"),
+        pytest.param(AXIAL | {"order": "sequential", "samples": 30}, 1.8, id="axial in turn"),
+        pytest.param({"gated": True, "positions": 7}, 1.3, id="gated"),
+        pytest.param(IN_STEP, 1.4, id="in step"),
+    ],
+)
+def test_a_lesion_is_followed_in_full_and_within_its_bound(subject, settings, most_mm):
+    simulation = made(subject, **settings)
+    found = followed(simulation, respmotion.reconstruct(simulation.scan))
+    assert found.error_mm < most_mm and found.range_kept == pytest.approx(1, abs=0.15)
+    assert found.covered >= 0.9 and found.bound_mm < 4
+
+
+def test_a_steady_scan_has_a_tight_bound_and_no_disturbances(plain):
+    found, findings = followed(*plain), plain[1].findings
+    assert found.error_mm < 0.8 and found.covered >= 0.9 and found.bound_mm < 2
+    assert (findings["shifts"], findings["coughs"], findings["pace"]["in_step"]) == ([], [], False)
+    assert findings["creep_mm"] < 2
+
+
+def test_bounds_hold_all_over_the_body_and_the_chest_wall_does_not_slide_sideways(subject, plain):
+    simulation, model = plain[0], plain[1].motion
+    grid = simulation.scan.stacks[0].grid.coarsened(12)
+    points, truth = grid.points()[simulation.truth_on(grid, [0])[0].voxels > 15], simulation.motion(grid)
+    found, true = (np.tensordot(own.weights, own.modes_at(points), 1) for own in (model, truth))
+    errors = found - true - (found - true).mean(0)
+    assert np.mean(np.linalg.norm(errors, axis=2) <= model.bounds(points)) > 0.9
+    assert errors[:, subject.in_cavity(points) < 0.5, 0].std() < 2.5
+
+
+def test_without_times_the_slice_order_is_read_from_the_breathing(plain):
+    untimed = respmotion.reconstruct(replace(plain[0].scan, timing=Timing("none", "test")))
+    assert followed(plain[0], untimed).error_mm < 1.3 * followed(*plain).error_mm
+
+
+def test_a_shift_is_reported_as_a_shift_and_not_as_creep(subject):
+    simulation = made(subject, shift="3,0,-9")
+    result = respmotion.reconstruct(simulation.scan)
+    (shift,) = result.findings["shifts"]
+    assert shift["frame"] == 96 and shift["mm"] == pytest.approx([3, 0, -9], abs=0.8)
+    assert result.findings["creep_mm"] < 2 and followed(simulation, result).error_mm < 0.8
+
+
+def test_creep_and_a_cough_are_followed_and_reported(subject):
+    simulation = made(subject, creep=8, coughs=1, samples=32)
+    result = respmotion.reconstruct(simulation.scan)
+    assert 4 < result.findings["creep_mm"] < 10 and followed(simulation, result).error_mm < 0.9
+    coughing = np.flatnonzero(simulation.course.coughing)
+    assert [abs(coughing - cough["frame"]).min() <= 2 for cough in result.findings["coughs"]] == [True]
+
+
+def test_axial_slices_in_step_fail_a_check_that_gives_both_periods(subject, failed_checks, tmp_path):
+    write_scan(tmp_path / "scan", made(subject, **IN_STEP | AXIAL | {"period": 3.78}).scan, 5)
+    assert "Error bound" in failed_checks("reconstruct", tmp_path / "scan", output=tmp_path / "4d")
+    report = json.loads((tmp_path / "4d/report.json").read_text())
+    (detail,) = [check["detail"] for check in report["checks"] if check["check"] == "Error bound"]
+    assert "a sweep takes 3.8 s, a breath 3.8 s" in detail and "--navigator" in detail
+
+
+def test_one_coronal_slice_cannot_vouch_for_a_contour(subject, failed_checks, tmp_path):
+    simulation = made(subject, orientation="coronal", positions=1, samples=100)
+    (tmp_path / "4d").mkdir()
+    save_reconstruction(result := respmotion.reconstruct(simulation.scan), tmp_path / "4d")
+    frame, plane = drawn(simulation)[0], result.scan.stacks[0].grid
+    write_volume(tmp_path / "gtv.nrrd", ball(plane, subject.anatomy.dome - [0, 0, 20], 12))
+    words = "plan", tmp_path / "4d", "--contour", tmp_path / "gtv.nrrd", "--contour-frame", frame
+    assert "Error bound" in failed_checks(*words, output=tmp_path / "plan")
+    assert "through their planes" in (tmp_path / "plan/report.json").read_text()
+
+
+def test_the_model_and_its_bounds_are_stored_whole(plain, tmp_path):
+    save_reconstruction(plain[1], tmp_path)
+    opened = respmotion.open_reconstruction(tmp_path)
+    assert followed(plain[0], opened) == followed(*plain)
+    assert np.array_equal(opened.bound_mm, plain[1].bound_mm)

@@ -1,0 +1,77 @@
+"""Parts of the 3D model, against closed forms."""
+
+import numpy as np
+import pytest
+
+from respmotion.motion.rebasing import carrying_from
+from respmotion.motion.slices.switches import jump_equations
+from respmotion.states.anatomy import shares_anatomy
+from respmotion.states.chronology import chronology_of
+from respmotion.values import Grid, SlicePosition, SliceScan, Timing
+from respmotion.values.motion import MotionModel, Uncertainty
+
+NODES = Grid.axial((5, 5, 5), 20.0, (-40, -40, -40))
+
+
+def scan_of(visits, times=None, image=lambda p: np.zeros((2, 2))):
+    positions = []
+    for p in range(visits.max() + 1):
+        frames = np.flatnonzero(visits == p)
+        plane = Grid.axial((1, *image(p).shape), 6.0, (0, 0, 6 * p))
+        positions.append(SlicePosition(plane, np.tile(image(p), (len(frames), 1, 1)), frames))
+    return SliceScan(tuple(positions), Timing("none" if times is None else "per-slice", "test", times))
+
+
+def breathing(count, seed):
+    return np.sin(np.cumsum(0.45 + 0.15 * np.sin(np.arange(count) / 11 + seed)))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_order_within_a_sweep_is_recovered(seed):
+    rng = np.random.default_rng(seed)
+    count, stride = rng.integers(9, 30), rng.integers(1, 5)
+    sweep = np.argsort(np.arange(count) % stride, kind="stable")[:: rng.choice([-1, 1])]
+    order = (np.arange(12)[:, None] * count + sweep).ravel()
+    scan, depth = scan_of(np.tile(np.arange(count), 12)), np.empty(len(order))
+    depth[order] = breathing(len(order), seed) + rng.normal(0, 0.05, len(order))
+    assert chronology_of(scan, depth).order.tolist() == order.tolist()
+    assert chronology_of(scan, rng.permutation(depth)) is None
+
+
+def test_jumps_between_positions_give_their_offsets_unless_the_scanner_paused():
+    visits, offsets = np.arange(6).repeat(40), np.array([0, 0.5, -0.3, 0.2, 0.9, 0.4])
+    states, sound = (breathing(240, 0) + offsets[visits])[:, None], np.ones(240, bool)
+    matrix, right_side = jump_equations(scan_of(visits, 0.3 * np.arange(240)), states, sound)
+    found = np.linalg.lstsq(matrix.reshape(6, 6), right_side.ravel(), rcond=1e-9)[0]
+    assert found == pytest.approx(offsets.mean() - offsets, abs=0.02)
+    assert not jump_equations(scan_of(visits, 0.3 * np.arange(240) + 5 * visits), states, sound)[0].any()
+
+
+def test_a_common_fall_in_brightness_is_not_shared_anatomy():
+    textures, fall = np.random.default_rng(0).normal(size=(4, 30, 30)), np.linspace(0, 3, 30)[:, None]
+    for image, shared in (
+        (lambda p: textures[p] + fall, False),
+        (lambda p: textures[p] / 3 + textures[0], True),
+    ):
+        scan = scan_of(np.arange(4), image=image)
+        assert shares_anatomy(scan, scan.stacks[0]) == shared
+
+
+def test_a_stretch_is_carried_from_one_state_to_another():
+    """Frame n shows the reference's tissue from x (1 + w_n / 10), so x goes to x (10 + w_0) / (10 + w_n)."""
+    weights = np.linspace(-1, 1, 21)[:, None]
+    backward = MotionModel(NODES, np.moveaxis(NODES.points(), -1, 0)[None] / 10, weights, forward=False)
+    forward, point = (
+        carrying_from(backward, weights[3], Grid.axial((3, 3, 3), 20.0, (-20, -20, -20))),
+        np.ones(3) * 12,
+    )
+    carried = point + forward.weights @ forward.modes_at(point[None])[:, 0]
+    assert carried == pytest.approx(point * (10 + weights[3]) / (10 + weights), abs=0.02)
+
+
+def test_bounds_add_the_three_errors_of_a_frame_and_of_the_one_drawn_on():
+    modes = np.zeros((1, 3, *NODES.shape), np.float32) + np.reshape([0, 3, 4], (3, 1, 1, 1))
+    known = Uncertainty(np.full((2, 1, 1), 0.04), np.full((1, *NODES.shape), 0.25), np.array([0.0, 2.0]))
+    model = MotionModel(NODES, modes, np.array([[0.0], [2.0]]), False, uncertainty=known)
+    assert model.bounds(np.zeros((1, 3)))[:, 0] == pytest.approx(1.96 * np.sqrt([1, 1 + 2 + 1]))
+    assert model.bounds(np.zeros((1, 3)), np.array([0]))[1, 0] == pytest.approx(1.96 * np.sqrt(5))
