@@ -10,9 +10,7 @@ from respmotion.values import SliceScan, separable
 
 # Of a position's states, with and without others to check them by.
 _SCALE_ERROR, _LONE_SCALE_ERROR = 0.025, 0.06
-_OFFSETS_LEFT = (
-    0.33  # of their variance after the alignment, where the fit can check them against slice times
-)
+_OFFSETS_LEFT = 0.33  # of their variance after the alignment, where the fit checks them against slice times
 _GAP_SHARE = 0.15  # of the way from the nearest state that a position did sample
 _UNEXPLAINED_MM = 0.22  # what no mode holds even in a well sampled state, such as the pulse
 _EVIDENCE_MM3 = 41000.0  # from the structure in a mm^3 to the precision of the modes there
