@@ -6,10 +6,30 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")  # for torch, since tests run side
 
 import pytest
 
+from respmotion import reconstruct
 from respmotion.cli import main
 from respmotion.settings.simulate import SimulateSettings
+from respmotion.simulation import slices
 from respmotion.simulation.export import write_scan
 from respmotion.simulation.slices import THICKNESS, make_subject, simulate_scan
+
+
+@pytest.fixture(scope="session", autouse=True)
+def anatomies_drawn_once():
+    """An anatomy takes a second to draw, and dozens of tests and jobs ask for the same few."""
+    draw, drawn = slices.generated_anatomy, {}
+
+    def remembered(rng, *settings):
+        key = (str(rng.bit_generator.state), *settings)
+        if key not in drawn:
+            drawn[key] = anatomy = draw(rng, *settings)
+            for layer in (anatomy.wall, anatomy.organs, anatomy.cavity):
+                layer.flags.writeable = False
+        return drawn[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(slices, "generated_anatomy", remembered)
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -33,6 +53,20 @@ def simulated(subject):
 def scan_folder(simulated, tmp_path_factory):
     folder = tmp_path_factory.mktemp("scan") / "Müller Anna"
     write_scan(folder, simulated.scan, THICKNESS)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def reconstructed(simulated):
+    return reconstruct(simulated.scan)
+
+
+@pytest.fixture(scope="session")
+def small_scan_folder(subject, tmp_path_factory):
+    """For tests of what happens around a reconstruction. It also has 240 slices, but takes half the time."""
+    settings = SimulateSettings(positions=3, samples=80, pixel=7, gated=True)
+    folder = tmp_path_factory.mktemp("scan") / "Müller Anna"
+    write_scan(folder, simulate_scan(settings, subject).scan, THICKNESS)
     return folder
 
 

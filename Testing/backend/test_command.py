@@ -9,6 +9,7 @@ import pytest
 import respmotion
 from respmotion.io.images import read_image_file
 from respmotion.jobs.output import whole_or_nothing
+from respmotion.settings.simulate import SimulateSettings
 from support.dicom import write_stack
 
 
@@ -18,8 +19,8 @@ def test_info_says_what_was_understood(command, scan_folder):
     assert "AcquisitionTime" in command("info", scan_folder)
 
 
-def test_written_frames_are_those_that_the_result_rebuilds(command, scan_folder, tmp_path):
-    command("reconstruct", scan_folder, "-o", tmp_path / "a", "--frames", "5:200:50")
+def test_written_frames_are_those_that_the_result_rebuilds(command, small_scan_folder, tmp_path):
+    command("reconstruct", small_scan_folder, "-o", tmp_path / "a", "--frames", "5:200:50")
     command("export", tmp_path / "a", "-o", tmp_path / "b", "--frames", "5:200:50", "--format", "nifti")
     result = respmotion.open_reconstruction(tmp_path / "a")
     for file in ("a/volumes.seq.nrrd", "b/volumes.nii.gz"):
@@ -29,8 +30,8 @@ def test_written_frames_are_those_that_the_result_rebuilds(command, scan_folder,
     assert (tmp_path / "a/overview.png").stat().st_size > 10_000
 
 
-def test_the_default_result_is_ten_bins_and_names_no_patient(command, scan_folder, tmp_path):
-    printed = command("reconstruct", scan_folder, "-o", tmp_path / "a", "--no-pictures")
+def test_the_default_result_is_ten_bins_and_names_no_patient(command, small_scan_folder, tmp_path):
+    printed = command("reconstruct", small_scan_folder, "-o", tmp_path / "a", "--no-pictures")
     assert len(read_image_file(tmp_path / "a/volumes.seq.nrrd").frames) == 10
     text = printed + "".join(file.read_text() for file in (tmp_path / "a").glob("*.json"))
     assert not any(word in text.lower() for word in ("anna", "phantom", str(tmp_path).lower()))
@@ -97,7 +98,12 @@ def test_help_loads_no_numerics():
     assert subprocess.call([sys.executable, "-c", script]) == 0
 
 
-def test_the_demo_beats_the_unsorted_scan_and_the_single_frame(tmp_path):
+def test_the_demo_beats_the_unsorted_scan_and_the_single_frame(tmp_path, monkeypatch):
+    def smaller(**settings):
+        sizes = {"volumes": 10, "pixel": 3.5} if "kind" in settings else {"positions": 6, "pixel": 4}
+        return SimulateSettings(**settings | sizes)
+
+    monkeypatch.setattr("respmotion.jobs.demo.SimulateSettings", smaller)
     report = respmotion.run("demo", output=tmp_path / "demo")
     assert report["fusion_error"]["fused"] < 0.7 * report["fusion_error"]["one_frame"]
     errors = report["reconstruction_error"]

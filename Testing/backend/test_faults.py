@@ -28,16 +28,16 @@ def started(*words, limit=None):
 
 
 @pytest.fixture
-def earlier(command, scan_folder, tmp_path):
-    command("reconstruct", scan_folder, "-o", tmp_path / "out", "--method=imbased", "--no-pictures")
+def earlier(command, small_scan_folder, tmp_path):
+    command("reconstruct", small_scan_folder, "-o", tmp_path / "out", "--method=imbased", "--no-pictures")
     return tmp_path / "out"
 
 
 @pytest.mark.parametrize("stage", ["Reading images", "Saving", "Writing volumes"])
 def test_a_kill_loses_no_earlier_result_and_leaves_none_that_looks_whole(
-    earlier, scan_folder, tmp_path, stage
+    earlier, small_scan_folder, tmp_path, stage
 ):
-    with started("reconstruct", scan_folder, "-o", earlier, "--overwrite", "--frames=0:240") as child:
+    with started("reconstruct", small_scan_folder, "-o", earlier, "--overwrite", "--frames=0:240") as child:
         next(line for line in child.stdout if stage in line)
         child.kill()
     assert respmotion.open_reconstruction(earlier).method == "imbased"
@@ -45,9 +45,9 @@ def test_a_kill_loses_no_earlier_result_and_leaves_none_that_looks_whole(
     assert [path.name for path in tmp_path.iterdir() if path.name[0] != "."] == ["out"]
 
 
-def test_a_write_that_fails_midway_is_one_line_and_loses_nothing(earlier, scan_folder, tmp_path):
+def test_a_write_that_fails_midway_is_one_line_and_loses_nothing(earlier, small_scan_folder, tmp_path):
     child = started(
-        "reconstruct", scan_folder, "-o", earlier, "--overwrite", limit=(resource.RLIMIT_FSIZE, 600_000)
+        "reconstruct", small_scan_folder, "-o", earlier, "--overwrite", limit=(resource.RLIMIT_FSIZE, 100_000)
     )
     errors = child.communicate()[1]
     assert (child.returncode, len(errors.splitlines())) == (2, 1), errors

@@ -63,16 +63,16 @@ def test_a_small_lesion_keeps_its_contrast_and_its_place():
     assert np.max(misses) <= 1
 
 
-def test_confidence_falls_as_the_true_error_rises(simulated):
-    result, score = reconstruct(simulated.scan), ReconstructionScore(simulated, 60)
+def test_confidence_falls_as_the_true_error_rises(simulated, reconstructed):
+    result, score = reconstructed, ReconstructionScore(simulated, 60)
     errors = [
         np.std((result.frame(n).voxels - true)[score.region]) for n, true in zip(score.frames, score.truth)
     ]
     assert spearmanr(result.confidence[score.frames], errors)[0] < -0.4
 
 
-def test_corrupt_slices_are_named_and_spoil_no_other_frame(simulated):
-    clean, result = reconstruct(simulated.scan), reconstruct(with_noise_at(simulated.scan, [40, 41, 130]))
+def test_corrupt_slices_are_named_and_spoil_no_other_frame(simulated, reconstructed):
+    clean, result = reconstructed, reconstruct(with_noise_at(simulated.scan, [40, 41, 130]))
     assert (clean.findings["corrupt_frames"], result.findings["corrupt_frames"]) == ([], [40, 41, 130])
     assert not result.trusted[[40, 41, 130]].any()
     assert error_ratio(simulated, result) < 1.1 * error_ratio(simulated, clean)

@@ -32,12 +32,17 @@ def unseen(made):
 
 
 @pytest.fixture(scope="module")
-def trained(made, tmp_path_factory):
+def series_file(made, tmp_path_factory):
+    write_sequence(file := tmp_path_factory.mktemp("series") / "s.seq.nrrd", made.series)
+    return file
+
+
+@pytest.fixture(scope="module")
+def trained(made, series_file, tmp_path_factory):
     folder = tmp_path_factory.mktemp("trained")
-    write_sequence(folder / "s.seq.nrrd", made.series)
     write_volume(folder / "lung.nrrd", lung(made, 4))
     respmotion.run(
-        "train", folder / "s.seq.nrrd", output=folder / "model", mask=folder / "lung.nrrd", steps=100, side=32
+        "train", series_file, output=folder / "model", mask=folder / "lung.nrrd", steps=100, side=32
     )
     return folder
 
@@ -62,10 +67,10 @@ def test_a_unetr_learns_from_one_mask_and_outlines_frames_that_it_never_saw(made
 
 
 def test_a_signal_learned_on_its_encoder_is_saved_and_applied_to_another_series(
-    unseen, trained, command, refusal, tmp_path
+    unseen, series_file, trained, command, refusal, tmp_path
 ):
     model = ("--model", trained / "model")
-    command("breathhold", trained / "s.seq.nrrd", "-o", tmp_path / "a", *model, "--surrogate=learned")
+    command("breathhold", series_file, "-o", tmp_path / "a", *model, "--surrogate=learned")
     write_sequence(tmp_path / "b.seq.nrrd", unseen.series)
     saved = ("--surrogate-model", tmp_path / "a/surrogate.npz")
     command("breathhold", tmp_path / "b.seq.nrrd", "-o", tmp_path / "b", *model, *saved)
@@ -99,10 +104,10 @@ def test_a_network_that_only_repeats_its_lesson_is_found_out(made):
 
 
 def test_a_network_that_learned_nothing_fails_its_checks_and_is_not_used(
-    trained, failed_checks, tmp_path, monkeypatch
+    series_file, failed_checks, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("respmotion.learning.alignment.optimise", lambda *_: None)
-    job = ("breathhold", trained / "s.seq.nrrd")
+    job = ("breathhold", series_file)
     assert failed_checks(*job, "--surrogate=learned", output=tmp_path / "a") == {
         "Learned signal on held-out frames"
     }
@@ -111,12 +116,14 @@ def test_a_network_that_learned_nothing_fails_its_checks_and_is_not_used(
     assert failed_checks(*job, "--surrogate-model", tmp_path / "a") == {"Learned signal fits the images"}
 
 
-def test_a_network_that_disagrees_with_held_out_masks_fails_its_check(made, trained, failed_checks, tmp_path):
+def test_a_network_that_disagrees_with_held_out_masks_fails_its_check(
+    made, series_file, failed_checks, tmp_path
+):
     masks = np.array([lung(made, n).voxels for n in range(20)])
     masks[2::5, :, :, :8] = 0
     write_sequence(tmp_path / "m.seq.nrrd", VolumeSeries.of(masks, made.series[0].grid))
     options = ("--mask", tmp_path / "m.seq.nrrd", "--steps", 40, "--side", 32)
-    assert failed_checks("train", trained / "s.seq.nrrd", *options) == {"Held-out images"}
+    assert failed_checks("train", series_file, *options) == {"Held-out images"}
 
 
 class Payload:
@@ -124,7 +131,7 @@ class Payload:
         return print, ("ran",)
 
 
-def test_a_bundle_is_applied_as_configured_and_cannot_run_code(made, trained, refusal, tmp_path):
+def test_a_bundle_is_applied_as_configured_and_cannot_run_code(made, series_file, refusal, tmp_path):
     network_def = {"spatial_dims": 3, "in_channels": 1, "out_channels": 2, "channels": [4, 8], "strides": [2]}
     config = {
         "size": [16, 16, 16],
@@ -150,7 +157,7 @@ def test_a_bundle_is_applied_as_configured_and_cannot_run_code(made, trained, re
     network, file = nets.UNet(**network_def), tmp_path / "net.pt"
 
     def refused():
-        return refusal("breathhold", trained / "s.seq.nrrd", "--model", file)
+        return refusal("breathhold", series_file, "--model", file)
 
     torch.save(network.state_dict(), file)
     assert "inference.json" in refused()
@@ -186,6 +193,6 @@ def test_the_dqn_predicts_better_than_the_running_mean_that_it_adjusts():
     assert np.std(predicted - true[2000:]) < 0.7 * np.std(mean - true[2000:])
 
 
-def test_without_torch_the_job_says_what_to_install(trained, refusal, monkeypatch):
+def test_without_torch_the_job_says_what_to_install(series_file, refusal, monkeypatch):
     monkeypatch.setattr("respmotion.learning.find_spec", lambda _: None)
-    assert "respmotion[learn]" in refusal("breathhold", trained / "s.seq.nrrd", "--surrogate=learned")
+    assert "respmotion[learn]" in refusal("breathhold", series_file, "--surrogate=learned")

@@ -22,12 +22,12 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SMALLER = {
     "train": ["--steps=40", "--side=32"],
     "evaluate": ["--quick", "--only=sagittal"],
-    "simulate": ["--pixel=8"],
+    "simulate": ["--pixel=8", "--positions=4"],
 }
 
 
 def write_inputs(subject, folder):
-    respmotion.run("simulate", output="scan", orientation="mixed", positions=9, gap=12, samples=26, pixel=4)
+    respmotion.run("simulate", output="scan", orientation="mixed", positions=9, gap=12, samples=20, pixel=5)
     respmotion.run("simulate", output="us", kind="ultrasound", volumes=110, pixel=3)
     for old, new in {
         "scan/dicom": "DICOM_FOLDER",

@@ -71,7 +71,7 @@ def test_a_gated_series_on_another_grid_restores_the_lesion(subject, command, tm
 
 
 def test_raw_slices_and_the_gates_times_restore_it_too(subject, command, refusal, tmp_path):
-    made = simulate_scan(SimulateSettings(pixel=3), subject)
+    made = simulate_scan(SimulateSettings(positions=12, samples=24, pixel=3), subject)
     (tmp_path / "4d").mkdir()
     save_reconstruction(respmotion.reconstruct(made.scan), tmp_path / "4d")
     frames, traced, shares = 100 + 3 * np.arange(30), with_tracer(subject, 13), np.full(30, 1 / 30)

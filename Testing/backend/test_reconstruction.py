@@ -33,8 +33,10 @@ def small(simulated, **settings):
 
 
 @pytest.mark.parametrize("method", FROM_IMAGES)
-def test_every_method_sorts_the_phantom_and_repeats_itself(simulated, method):
-    result, again = (reconstruct(simulated.scan, AlignSettings(method=method)) for _ in range(2))
+def test_every_method_sorts_the_phantom_and_repeats_itself(simulated, reconstructed, method):
+    settings = AlignSettings(method=method)
+    result = reconstruct(simulated.scan, settings)
+    again = reconstructed if method == reconstructed.method else reconstruct(simulated.scan, settings)
     assert mismatch(result, simulated.states) < (0.7 if method == "sam" else 0.5)
     assert np.corrcoef(result.signal, simulated.states[:, 0])[0, 1] > 0.8
     assert np.array_equal(result.frame(17).voxels, again.frame(17).voxels)
@@ -73,7 +75,7 @@ def test_inhale_is_told_from_motion_whatever_is_bright(simulated, orientation, c
 
 @pytest.mark.parametrize("method", FROM_IMAGES)
 def test_every_method_takes_mixed_orientations_unequal_counts_and_odd_sizes(simulated, method):
-    scan = small(simulated, orientation="mixed").scan
+    scan = small(simulated, orientation="mixed", positions=3, samples=20, pixel=7).scan
     lost = np.random.default_rng(0).random(len(scan)) < 0.2
     blank = replace(scan.positions[0], images=np.zeros_like(scan.positions[0].images))
     odd = [keeping(scan, ~lost), keeping(scan, scan.sample_of < 2), keeping(scan, scan.position_of == 1)]
@@ -92,8 +94,8 @@ def test_a_position_that_was_only_begun_is_left_out_and_a_lost_one_is_named(simu
         reconstruct(keeping(scan, (scan.position_of != 1) | (scan.sample_of == 0)))
 
 
-def test_a_saved_result_opens_whole_and_a_newer_or_damaged_one_is_refused(simulated, tmp_path):
-    result = reconstruct(simulated.scan)
+def test_a_saved_result_opens_whole_and_a_newer_or_damaged_one_is_refused(reconstructed, tmp_path):
+    result = reconstructed
     save_reconstruction(result, tmp_path)
     opened = open_reconstruction(tmp_path)
     assert np.array_equal(opened.frame(100).voxels, result.frame(100).voxels)

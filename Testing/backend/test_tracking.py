@@ -1,5 +1,7 @@
 import json
+from copy import deepcopy
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -28,6 +30,13 @@ def saved(made, tmp_path_factory):
     path = tmp_path_factory.mktemp("tracker") / "tracker.npz"
     save_tracker(calibrate(made.scan.first(FIRST), made.breath_hold(0.02)), path)
     return path
+
+
+@pytest.fixture(scope="module")
+def calibrated(made):
+    """Gives a tracker of its own to each caller, calibrated by that method without a breath-hold."""
+    once = cache(lambda method: calibrate(made.scan.first(FIRST), settings=TrackerSettings(method=method)))
+    return lambda method: deepcopy(once(method))
 
 
 def truth(made):
@@ -80,9 +89,9 @@ def test_it_follows_quiet_and_deep_breathing_sideways_too_at_half_the_thesis_err
     assert (confidence[:63] > 0.5).mean() > 0.95
 
 
-def test_it_needs_no_breath_hold(made):
+def test_it_needs_no_breath_hold(made, calibrated):
     path, true = (
-        followed(calibrate(made.scan.first(FIRST)), made, range(FIRST, 150))[0],
+        followed(calibrated("joint"), made, range(FIRST, 150))[0],
         truth(made)[FIRST:150],
     )
     assert mean_error(path - path.mean(0), true - true.mean(0)) < 1
@@ -203,8 +212,10 @@ def test_memory_is_bounded_and_quiet_breathing_is_remembered_after_long_deep_bre
 
 
 @pytest.mark.parametrize("method", ["joint", "aamm"])
-def test_a_refused_slice_changes_nothing_and_a_saved_tracker_goes_on_alike(made, tmp_path, method):
-    tracker = calibrate(made.scan.first(FIRST), settings=TrackerSettings(method=method))
+def test_a_refused_slice_changes_nothing_and_a_saved_tracker_goes_on_alike(
+    made, calibrated, tmp_path, method
+):
+    tracker = calibrated(method)
     followed(tracker, made, range(FIRST, 100))
     save_tracker(tracker, tmp_path / "t.npz")
     image = made.scan.slice_at(100)
@@ -234,7 +245,8 @@ def test_aamm_beats_both_its_ablations(subject):
 
 
 @pytest.mark.parametrize("method", ["joint", "aamm"])
-def test_no_estimate_depends_on_a_later_slice(made, command, tmp_path, method):
+def test_no_estimate_depends_on_a_later_slice(subject, command, tmp_path, method):
+    made = small_scan(subject, positions=2, samples=40)
     write_table(tmp_path / "p.csv", dict(zip("xyz", made.subject.anatomy.lesion[:, None])))
     for count in (100, 120):
         write_scan(tmp_path / f"scan{count}", made.scan.first(count), 8)

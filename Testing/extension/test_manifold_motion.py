@@ -88,8 +88,8 @@ def test_a_saved_scene_scrubs_without_the_scan(app, sorter, scan_folder, tmp_pat
     assert browser.GetSelectedItemNumber() == 5
 
 
-def test_frames_are_exported_to_a_sequence_and_to_files(app, sorter, scan_folder, tmp_path):
-    result = aligned(sorter, scan_folder).result
+def test_frames_are_exported_to_a_sequence_and_to_files(app, sorter, small_scan_folder, tmp_path):
+    result = aligned(sorter, small_scan_folder).result
     sorter.open_everything()
     sorter.enter("Frames:", "10:40:10")
     sorter.run("Export to a sequence")
@@ -154,6 +154,7 @@ def test_a_range_of_frames_is_kept_for_that_scan_alone(sorter, scan_folder, tmp_
     sorter.enter("Frames to keep:", "120:")
     sorter.wait()
     assert sorter.reads("6 positions x 20 samples")
+    sorter.enter("Method:", "sam")
     sorter.run("Align")
     assert len(sorter.logic.current.result) == 120
     sorter.enter("Folder:", tmp_path)
@@ -197,6 +198,7 @@ def test_a_sequence_in_the_scene_is_a_scan(sorter, simulated, one_slice_a_frame)
     else:
         add_sequence([scan.unsorted(frame) for frame in range(0, 240, 6)])
     sorter.enter("Or in the scene:", "Input")
+    sorter.enter("Method:", "sam")
     sorter.run("Align")
     found = sorter.logic.current.result.scan
     assert np.array_equal(found.positions[4].images, scan.positions[4].images)

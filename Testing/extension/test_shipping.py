@@ -17,6 +17,10 @@ import os, sys, unittest
 import ManifoldMotion, VirtualBreathHold, respmotion
 assert all(os.environ["EXPECTED_HOME"] in m.__file__ for m in (ManifoldMotion, VirtualBreathHold, respmotion))
 assert not {"scipy", "SimpleITK", "matplotlib"} & set(sys.modules), "start-up must stay light"
+if "--smaller" in sys.argv:
+    from dataclasses import replace
+    logic = ManifoldMotion.ManifoldMotionLogic
+    logic.PHANTOM = replace(logic.PHANTOM, positions=5, samples=24, pixel=4)
 cases = [ManifoldMotion.ManifoldMotionTest, VirtualBreathHold.VirtualBreathHoldTest]
 suite = unittest.TestSuite(map(unittest.defaultTestLoader.loadTestsFromTestCase, cases))
 outcome = unittest.TextTestRunner().run(suite)
@@ -60,15 +64,22 @@ def slicer_command(request, archive, tmp_path):
     return run
 
 
-def test_the_self_tests_pass(slicer_command, tmp_path):
+@pytest.mark.parametrize(
+    ("slicer_command", "options"),
+    [("5.10", ["--smaller"]), ("5.12", [])],
+    indirect=["slicer_command"],
+    ids=["5.10", "5.12"],
+)
+def test_the_self_tests_pass(slicer_command, options, tmp_path):
+    """The phantom scan takes long at its full size, so only one release gets that."""
     (tmp_path / "run.py").write_text(SELF_TESTS)
-    code, printed = slicer_command(tmp_path / "run.py")
+    code, printed = slicer_command(tmp_path / "run.py", *options)
     assert code == 0, printed
 
 
-def test_a_batch_goes_on_past_a_failed_case_and_says_so(slicer_command, scan_folder, tmp_path):
+def test_a_batch_goes_on_past_a_failed_case_and_says_so(slicer_command, small_scan_folder, tmp_path):
     (tmp_path / "cases/Adam Empty").mkdir(parents=True)
-    shutil.copytree(scan_folder, tmp_path / "cases/Müller Anna")
+    shutil.copytree(small_scan_folder, tmp_path / "cases/Müller Anna")
     code, printed = slicer_command("reconstruct.py", "cases", "-o", "out", "--cases", "--bins", "4")
     assert code == 1, printed
     assert "Case 1 of 2 failed: INPUT: holds no DICOM" in printed
