@@ -31,6 +31,8 @@ _NEEDLESS = (
     "CropForeground",
 )
 _TO_RAS = np.array([-1, -1, 1])
+# The affine that we give MONAI is RAS. It warns unless it is told so.
+_DEFAULTS = {"Orientation": {"labels": (("L", "R"), ("P", "A"), ("I", "S"))}}
 
 
 def _plain(value: Any, config: Mapping[str, Any], depth: int = 0) -> Any:
@@ -78,7 +80,8 @@ class BundleSegmenter:
         self._steps = []
         for step in config["preprocessing"]["transforms"]:
             if (name := _name(step).removesuffix("d")) in _APPLIED:
-                self._steps.append(getattr(transforms, name)(**_call(step, config)))
+                arguments = _DEFAULTS.get(name, {}) | _call(step, config)
+                self._steps.append(getattr(transforms, name)(**arguments))
             elif name not in _NEEDLESS:
                 raise InputError(f"its preprocessing has the step {name[:40]}, which is not supported")
         self._window = _plain(config["inferer"]["roi_size"], config)
