@@ -100,7 +100,7 @@ class _Fit:
     def begin_level(self, pixel_mm: float, node_mm: float) -> None:
         before, self.nodes = self.nodes, _covering(self.scan).coarsened(node_mm)
         if before is None:
-            self.modes = np.tile(self.expected_modes, (np.prod(self.nodes.shape), 1, 1))
+            self.modes = np.tile(self.expected_modes, (int(np.prod(self.nodes.shape)), 1, 1))
         else:
             finer = separable.apply(separable.between(before, self.nodes), _on(before, self.modes))
             self.modes = np.ascontiguousarray(np.moveaxis(finer.reshape(*finer.shape[:2], -1), -1, 0))
