@@ -16,7 +16,7 @@ def test_two_views_in_the_scene_are_compounded(app, sorter, subject, tmp_path):
     sorter.open_everything()
     for n in range(2):
         add_sequence(
-            simulate_view(subject, SimulateSettings(volumes=120, pixel=3), n).series, name=f"Probe{n}"
+            simulate_view(subject, SimulateSettings(volumes=120, pixel=4), n).series, name=f"Probe{n}"
         )
         sorter.enter(f"View {n}:", f"Probe{n}")
     sorter.run("Compound")

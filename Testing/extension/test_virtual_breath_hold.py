@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import slicer
@@ -51,7 +53,10 @@ def test_slicer_applying_our_transform_gives_our_warped_image(app, breathing, ha
     )
 
 
-def test_three_clicks_show_the_fusion_beside_its_frame(app, tmp_path):
+def test_three_clicks_show_the_fusion_beside_its_frame(app, tmp_path, monkeypatch):
+    from VirtualBreathHoldLib.logic import FusionLogic
+
+    monkeypatch.setattr(FusionLogic, "PHANTOM", replace(FusionLogic.PHANTOM, pixel=7))
     SampleDataLogic.sources["Breathing volumes"](None)
     user = User(app.selected)
     user.wait()
