@@ -67,6 +67,12 @@ def test_position_by_position_a_shift_is_seen_within_the_planes(subject, shift_a
     assert abs(postures.unseen) == pytest.approx(np.array([[0, 0, 1]]))
 
 
+@pytest.mark.parametrize("seed", [11, 12])
+def test_position_by_position_the_edge_of_the_heart_is_no_shift(seed):
+    settings = SimulateSettings(positions=16, samples=12, pixel=6, order="sequential", seed=seed)
+    assert len(find_states(simulate_scan(settings).scan).postures) == 1
+
+
 def test_a_slow_slide_is_neither_a_move_nor_a_state(steady):
     def sliding(images, time):
         return images + time * (shifted(images, (0, 1)) - images)

@@ -22,8 +22,10 @@ _CLEARLY = 4.0  # times the scatter of one slice's reading, over the root of the
 _INDEPENDENT = 16  # at most: what breathing adds to the readings does not average out
 _MOST_MOVES = 30
 _EXPLAINED = 0.3  # of the squared difference, by a shift
-_LEAST_BETWEEN_MM = 1.5  # between positions, where anatomy changes too
-_EXPLAINED_BETWEEN = 0.2
+# Position by position, where the anatomy changes too, and abruptly so at the heart and the spine.
+_LEAST_IN_TURN_MM, _MOST_IN_TURN_MM = 2.0, 30.0
+_EXPLAINED_BETWEEN = 0.45
+_UNLIKE = 4.0  # times the usual misfit of neighbours; a true shift leaves them as alike as any
 
 
 def find_postures(scan: SliceScan, views: Sequence[Stillness]) -> tuple[Postures, np.ndarray]:
@@ -261,12 +263,14 @@ def _in_turn(
     steps = {cut: translation(pair, [False]) for cut, pair in pairs.items()}
     turns = [turn for turn in turns if turn in steps]
     apparent = np.array([steps.pop(turn) for turn in turns])
-    for turn, step, jump in zip(turns, apparent, _jumps(apparent)):
-        if jump.any():
-            with_jump, without = (misfit(pairs[turn], [False], shift) for shift in (step, step - jump))
-            if with_jump < (1 - _EXPLAINED_BETWEEN) * without:
-                steps[turn] = jump
-    moves = sorted(steps)
+    misfits = [misfit(pairs[turn], [False], step) for turn, step in zip(turns, apparent)]
+    for turn, step, jump, left in zip(turns, apparent, _jumps(apparent), misfits):
+        alike = jump.any() and left < _UNLIKE * np.median(misfits)
+        if alike and left < (1 - _EXPLAINED_BETWEEN) * misfit(pairs[turn], [False], step - jump):
+            steps[turn] = jump
+    moves = sorted(
+        cut for cut in steps if _LEAST_IN_TURN_MM <= np.linalg.norm(steps[cut]) <= _MOST_IN_TURN_MM
+    )
     return moves, np.cumsum([np.zeros(3), *(steps[move] for move in moves)], axis=0)
 
 
@@ -284,7 +288,7 @@ def _jumps(steps: np.ndarray) -> np.ndarray:
         # An end has one neighbour only, and it may be that one which jumped.
         for end, further in ((0, 2), (-1, -3)):
             sizes[end] = min(sizes[end], np.linalg.norm(rest[end] - rest[further])) / 2
-        if sizes[largest := sizes.argmax()] < _LEAST_BETWEEN_MM:
+        if sizes[largest := sizes.argmax()] < _LEAST_IN_TURN_MM:
             break
         jumps[largest] += (to_last + to_next)[largest] / 2
     return jumps

@@ -167,6 +167,8 @@ class _Fit:
             self.states = self._last_read = self.states + offsets[self.scan.position_of]
             if self.found.in_step:
                 self.offset_variance[stack.members] = left
+            else:
+                self.offset_variance[stack.members] = np.maximum(self.offset_variance[stack.members], left)
         if stacks:
             self.settle_reference()
 

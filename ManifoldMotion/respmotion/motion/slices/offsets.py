@@ -24,6 +24,7 @@ _GROWTH = 0.5  # the deviation of a factor on all offsets, which the waveform te
 _UNCHECKED = 10.0  # offsets that nothing holds shrink in the fit, to as little as a quarter of the truth
 _LESSER_VARIANCES = (1.0, 0.3)  # of the other dimensions' offsets, which have no rest at exhale to go by
 _OWN = 0.25  # of the variance that the waveform states, the share that such a factor leaves
+_UNSTEADY = (1, 4, 16, 64)  # times the usual variance in depth: the level of exhale may wander far
 _MEMORY = 0.85  # the correlation of neighbours' offsets, in turn
 
 _Equations = tuple[np.ndarray, np.ndarray]
@@ -51,7 +52,7 @@ def offsets_of(
     modes: of those dimensions, (node, dimension, 3)
     """
     members, dimensions = stack.members, states.shape[1]
-    size, prior = len(members) * dimensions, _prior(found, stack, states)
+    size, priors = len(members) * dimensions, _priors(found, stack, states)
     known, known_side = np.zeros((size, size)), np.zeros(size)
     if found.scan.in_turn and not is_axial(stack):  # axial slices tell each state too roughly
         matrix, right_side = jump_equations(found.scan, states, found.sound)
@@ -59,8 +60,7 @@ def offsets_of(
     step_equations, offsets = _steps_in(stack, reference, nodes, modes), np.zeros(size)
     for _ in range(_STEPS):
         matrix, right_side = step_equations(offsets.reshape(-1, dimensions))
-        left = np.linalg.solve(np.eye(size) + prior @ (matrix + known), prior)
-        offsets = left @ (right_side + matrix @ offsets + known_side)
+        offsets, left = _likeliest(priors, matrix + known, right_side + matrix @ offsets + known_side)
     centring = np.eye(len(members)) - 1 / len(members)  # one offset for all only names another reference
     return offsets.reshape(-1, dimensions), np.diag(centring @ left[::dimensions, ::dimensions] @ centring)
 
@@ -75,14 +75,26 @@ def _growth(scan: SliceScan, states: np.ndarray) -> np.ndarray:
     return _GROWTH * (means - means.mean(0))
 
 
-def _prior(found: SliceStates, stack: Stack, states: np.ndarray) -> np.ndarray:
-    """The covariance of the offsets, flattened from (member, dimension)."""
+def _likeliest(priors: list[np.ndarray], matrix: np.ndarray, right_side: np.ndarray) -> _Equations:
+    """The solution and its covariance C, under the prior P with the most evidence b' C b - log det(I + P A)."""
+    systems = [np.eye(len(matrix)) + prior @ matrix for prior in priors]
+    lefts = list(map(np.linalg.solve, systems, priors))
+    evidence = [right_side @ left @ right_side for left in lefts] - np.linalg.slogdet(systems)[1]
+    left = lefts[evidence.argmax()]
+    return left @ right_side, left
+
+
+def _priors(found: SliceStates, stack: Stack, states: np.ndarray) -> list[np.ndarray]:
+    """Covariances that the offsets may have, flattened from (member, dimension)."""
     variance, dimensions = found.offset_variance[stack.members], states.shape[1]
     if found.scan.in_turn:
-        each = np.diag([variance.mean(), *_LESSER_VARIANCES][:dimensions])
-        return np.kron(linalg.toeplitz(_MEMORY ** np.arange(len(variance))), each)
+        memory = linalg.toeplitz(_MEMORY ** np.arange(len(variance)))
+        return [
+            np.kron(memory, np.diag([by * variance.mean(), *_LESSER_VARIANCES][:dimensions]))
+            for by in _UNSTEADY
+        ]
     growth = _growth(found.scan, states)[stack.members].ravel()
-    return np.outer(growth, growth) + np.kron(np.diag(_OWN * variance), np.diag(np.arange(dimensions) == 0))
+    return [np.outer(growth, growth) + np.kron(np.diag(_OWN * variance), np.diag(np.arange(dimensions) == 0))]
 
 
 def _steps_in(

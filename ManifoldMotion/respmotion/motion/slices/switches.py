@@ -7,7 +7,7 @@ from respmotion.values import SliceScan
 
 _REACH = 4  # slices on either side
 _FRAMES_A_COEFFICIENT = 5
-_NEARBY = 15  # slices that tell how regular breathing is around a switch
+_NEARBY = 21  # slices that tell how regular breathing is around a switch
 _PROMPT = 1.5  # times the usual interval
 _MISSED = 1.5  # a switch also carries the positions' errors of scale
 
@@ -35,7 +35,8 @@ def jump_equations(scan: SliceScan, states: np.ndarray, sound: np.ndarray) -> tu
         changes[:, _REACH] - others @ np.linalg.lstsq(others[within], changes[within, _REACH], rcond=None)[0]
     )
     precision = np.linalg.inv(errors[within].T @ errors[within] / within.sum() + 1e-4 * np.eye(dimensions))
-    unrest = ndimage.uniform_filter1d((errors @ precision * errors).mean(1), _NEARBY)
+    surprises = (errors @ precision * errors).mean(1) * within
+    unrest = ndimage.uniform_filter1d(surprises, _NEARBY) / ndimage.uniform_filter1d(within + 0.01, _NEARBY)
     for n in np.flatnonzero(whole & switched[:, _REACH] & (switched.sum(1) == 1)):
         step = np.diff(np.eye(positions)[scan.position_of[n + _REACH : n + _REACH + 2]], axis=0)[0]
         own = precision / (_MISSED * (unrest[n] + 0.2))
