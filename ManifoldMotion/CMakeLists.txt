@@ -224,6 +224,7 @@ slicerMacroBuildScriptedModule(
     respmotion/states/brightness.py
     respmotion/states/chronology.py
     respmotion/states/continuity.py
+    respmotion/states/crossing.py
     respmotion/states/depth.py
     respmotion/states/exhale.py
     respmotion/states/features.py

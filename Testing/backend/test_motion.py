@@ -8,13 +8,14 @@ import pytest
 
 import respmotion
 from respmotion.io.images import write_volume
+from respmotion.io.tables import write_table
 from respmotion.reconstruction.store import save_reconstruction
 from respmotion.settings.simulate import SimulateSettings
 from respmotion.simulation.export import write_scan
 from respmotion.simulation.slices import simulate_scan
 from respmotion.values import Timing
 from support.paths import drawn, followed
-from support.scans import ball
+from support.scans import ball, with_noise_at
 
 BENT = {"positions": 8, "samples": 24, "pixel": 5, "curve": 1.5, "lag": 0.3}
 IN_STEP = {"positions": 10, "period": 2.7, "irregularity": 0.1}
@@ -75,7 +76,34 @@ def test_a_shift_is_reported_as_a_shift_and_not_as_creep(subject):
     result = respmotion.reconstruct(simulation.scan)
     (shift,) = result.findings["shifts"]
     assert shift["frame"] == 96 and shift["mm"] == pytest.approx([3, 0, -9], abs=0.8)
-    assert result.findings["creep_mm"] < 2 and followed(simulation, result).error_mm < 0.8
+    assert result.findings["creep_mm"] < 2
+    found = followed(simulation, result)
+    assert found.error_mm < 0.8 and found.covered >= 0.9
+
+
+def test_a_shift_between_two_stacks_in_a_row_is_seen_where_they_cross(subject):
+    first, second = (made(subject, shift="0,0,8", orientation=way) for way in ("sagittal", "coronal"))
+    later = [replace(p, frames=p.frames + 96, stack=1) for p in second.scan.between(96, 192).positions]
+    result = respmotion.reconstruct(replace(first.scan, positions=(*first.scan.first(96).positions, *later)))
+    (shift,) = result.findings["shifts"]
+    assert shift["frame"] == 96 and shift["mm"] == pytest.approx([0, 0, 8], abs=1.5)
+    assert followed(first, result).covered >= 0.9
+
+
+def test_corrupt_slices_have_wide_bounds_and_a_false_trace_narrows_none(subject, tmp_path):
+    simulation, noise = (
+        made(subject, positions=5, order="sequential"),
+        np.random.default_rng(0).normal(size=120),
+    )
+    write_scan(tmp_path / "scan", with_noise_at(simulation.scan, [60, 61]), 8)
+    write_table(tmp_path / "belt.csv", {"signal": noise})
+    scan = respmotion.read_scan(tmp_path / "scan", respmotion.ScanSettings(keep_frames="24:"))
+    alone, traced = (
+        respmotion.reconstruct(scan, respmotion.AlignSettings(navigator=file))
+        for file in (None, tmp_path / "belt.csv")
+    )
+    assert alone.findings["corrupt_frames"] == [36, 37] and alone.bound_mm[[36, 37]].min() > 8
+    assert np.median(traced.bound_mm) > 0.9 * np.median(alone.bound_mm)
 
 
 def test_creep_and_a_cough_are_followed_and_reported(subject):
@@ -91,7 +119,7 @@ def test_axial_slices_in_step_fail_a_check_that_gives_both_periods(subject, fail
     assert "Error bound" in failed_checks("reconstruct", tmp_path / "scan", output=tmp_path / "4d")
     report = json.loads((tmp_path / "4d/report.json").read_text())
     (detail,) = [check["detail"] for check in report["checks"] if check["check"] == "Error bound"]
-    assert "a sweep takes 3.8 s, a breath 3.8 s" in detail and "--navigator" in detail
+    assert "a sweep takes 3.8 s, a breath 3.8 s" in detail and "positions more or fewer" in detail
 
 
 def test_one_coronal_slice_cannot_vouch_for_a_contour(subject, failed_checks, tmp_path):

@@ -31,4 +31,6 @@ for name, (settings, target) in SCANS.items():
     found = [followed(made, respmotion.reconstruct(made.scan)) for made in simulations]
     error, kept, bound, covered = np.mean(found, axis=0)
     verdict(f"{name}: error", error, target, "mm")
-    print(f"  range kept {kept:.2f}, bound {bound:.1f} mm, which holds in {covered:.0%} of the frames")
+    verdict(f"  range lost or gained ({kept:.2f} kept)", 100 * abs(1 - kept), 5, "%")
+    verdict("  bound", bound, round(3 * error + 0.5, 2), "mm")
+    verdict("  frames outside it", 100 * (1 - covered), 10, "%")

@@ -48,7 +48,9 @@ def scan_from(source: Source, settings: ScanSettings) -> SliceScan:
     if len(kept) == len(scan):
         return scan
     note = f"Kept frames {kept[0]} to {kept[-1]} of {len(scan)}; they now count from 0."
-    return replace(scan.between(kept.start, kept.stop), notes=(*scan.notes, note))
+    return replace(
+        scan.between(kept.start, kept.stop), notes=(*scan.notes, note), cut_from=(kept.start, len(scan))
+    )
 
 
 def _whole_scan(source: Source, settings: ScanSettings) -> SliceScan:

@@ -17,6 +17,7 @@ _CAUSES = {
     "Sweep through the positions with a time for each slice, or give --navigator.",
     "modes": "The slices hardly show how this region moves, above all through their planes. "
     "Image it with more, adjoining slices, or add slices that cross them.",
+    "drawn": "The contour was drawn on a frame whose slice is corrupt. Draw it on another.",
     "unmodelled": "Positions never sampled the depths of most breaths. Take more images at each position.",
 }
 
@@ -52,7 +53,7 @@ def _in_step(findings: dict[str, Any]) -> str | None:
         periods = f" (a sweep takes {pace['sweep_s']:.1f} s, a breath {pace['breath_s']:.1f} s)"
     return (
         f"The sweep keeps step with breathing{periods}, so each position saw only part of the breath. "
-        "Scan with a few positions more or fewer, or give --navigator."
+        "Scan with a few positions more or fewer."
     )
 
 
@@ -65,8 +66,12 @@ def say_disturbances(findings: dict[str, Any], report: Report) -> None:
             f"The patient shifted by {np.linalg.norm(shift['mm']):.1f} mm at frame {shift['frame']} "
             f"({', '.join(ways)})."
         )
-    if findings.get("shifts") and findings.get("unseen_shifts"):
-        report.say("Any part of that through the slices could not be measured.")
+    if findings.get("creep_mm", 0) is None:
+        report.say("Creep was not measured, since this scan cannot show it.")
+    if findings.get("unseen_shifts"):
+        report.say(
+            "A shift of the patient through the slices cannot be measured here; the bounds leave it out."
+        )
     if (creep := findings.get("creep_mm") or 0) >= _LEAST_CREEP_MM:
         report.say(f"The organs crept by {creep:.1f} mm during the scan.")
     if coughs := findings.get("coughs"):

@@ -45,7 +45,7 @@ def run(folder: Path, settings: PlanSettings, report: Report) -> None:
         with report.timed("contour"):
             drawn_on = _drawn_on(settings, bins, by_depth)
             carried = carry_contour(result, contour, drawn_on)
-            _check(carried, result.typical_of(drawn_on), by_depth, depths, report)
+            _check(carried, drawn_on, by_depth, depths, report)
             volumes |= _write_contours(carried, contour.grid, bins, settings, report)
     for name, volume in volumes.items():
         write_volume(report.folder / (name + VOLUME_ENDINGS[settings.format]), volume)
@@ -88,19 +88,19 @@ def _summary_volumes(by_depth: Bins, volumes: list[Volume]) -> dict[str, Volume]
 
 
 def _check(
-    carried: CarriedContour, named: Volume, by_depth: Bins, depths: list[Volume], report: Report
+    carried: CarriedContour, drawn_on: np.ndarray, by_depth: Bins, depths: list[Volume], report: Report
 ) -> None:
     report.check(
         "Contour is imaged",
         carried.imaged >= _MOSTLY_IMAGED,
         f"{1 - carried.imaged:.0%} of it lies or moves outside the slices, where its motion is not measured.",
     )
-    check_bounds(
-        carried.bound_mm,
+    findings, largest = (
         by_depth.result.findings,
         max(carried.bound_parts, key=carried.bound_parts.__getitem__),
-        report,
     )
+    on_corrupt = np.isin(drawn_on, findings.get("corrupt_frames", [])).all()
+    check_bounds(carried.bound_mm, findings, "drawn" if on_corrupt else largest, report)
     path = carried.trajectory - carried.centre
     names = ["exhale (--contour-bin exhale)", *by_depth.names[1:-1], "inhale (--contour-bin inhale)"]
     elsewhere = [
@@ -109,6 +109,7 @@ def _check(
         if np.linalg.norm(path[frames].mean(0)) > _ANOTHER_PLACE_MM
     ]
     direction = np.linalg.svd(path - path.mean(0), full_matrices=False)[2][0]
+    named = by_depth.result.typical_of(drawn_on)
     check_drawn_on(report, "Contour fits its frame", carried.drawn, named, elsewhere, direction)
 
 

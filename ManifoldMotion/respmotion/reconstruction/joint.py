@@ -28,8 +28,6 @@ _FLOW_SCALE = 0.5
 _LONGEST_STEP_FOR_SPEED_S = 0.5
 _CHECKED_POSITIONS = 6
 _POSTURE_EFFECT = 1.0
-# What spoilt a slice, such as a cough, may also have broken the rhythm that its state comes from.
-_GUESSED = 0.4
 
 
 def reconstruct_jointly(
@@ -66,7 +64,7 @@ def reconstruct_jointly(
         signal,
         (Embedding(np.arange(len(scan)), breathing),),
         states=states,
-        confidence=np.where(fit.corrupt, _GUESSED, 1) * confidence_of(bound),
+        confidence=confidence_of(bound),
         models=() if settings.acquired_only or len(measured) == 1 else tuple(models),
         findings={
             "dimensions": breathing.shape[1],
@@ -103,8 +101,12 @@ def _coordinates(found: SliceStates, fit: SliceFit) -> tuple[np.ndarray, np.ndar
     scaled = weights * fit.sizes / (fit.sizes[0] or 1)
     if not fit.through_plane:
         return found.alignment.states, np.hstack([scaled[:, terms.slow], postures])
-    bend_and_creep = scaled[:, terms.dimensions : terms.slow.stop]
-    return scaled[:, : terms.dimensions], np.hstack([bend_and_creep, postures])
+    breathing, bend_and_creep = scaled[:, : terms.dimensions], scaled[:, terms.dimensions : terms.slow.stop]
+    if found.alignment.expected is not None and terms.revisits and not found.in_step:
+        # In timed sweeps the alignment is about as good, from finer pixels, and errs in other ways.
+        design = with_one(np.hstack([found.alignment.states, weights[:, terms.slow.start :]]))
+        breathing = (breathing + design @ np.linalg.lstsq(design, breathing, rcond=None)[0]) / 2
+    return breathing, np.hstack([bend_and_creep, postures])
 
 
 def _with_speed(scan: SliceScan, states: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from respmotion.states.continuity import opposed_positions, read_by_neighbours
 from respmotion.states.depth import scan_polarity, slice_depths
 from respmotion.states.screening import screen
 from respmotion.values import SliceScan
+from respmotion.values.trace import Trace
 
 _FEWEST_SAMPLES = 4  # at one position, where the others have more
 
@@ -25,11 +26,18 @@ def reconstruct(scan: SliceScan, settings: AlignSettings | None = None) -> Recon
     if settings.navigator:
         if settings.method not in ("joint", "pbnav"):
             raise InputError(f"--navigator is not used by --method {settings.method}")
-        navigator = read_trace(settings.navigator).at(len(scan), scan.timing.slice_times, scan.timing.start)
+        navigator = _at_frames(read_trace(settings.navigator), scan)
     scan = _sortable(scan)
     navigator = None if navigator is None else navigator[: len(scan)]
     method = reconstruct_jointly if settings.method == "joint" else _as_in_the_thesis
     return _doubting(method(scan, navigator, settings))
+
+
+def _at_frames(trace: Trace, scan: SliceScan) -> np.ndarray:
+    times = scan.timing.slice_times
+    if scan.cut_from and len(trace.values) == scan.cut_from[1] and (trace.times is None or times is None):
+        return trace.values[scan.cut_from[0] :][: len(scan)]
+    return trace.at(len(scan), times, scan.timing.start)
 
 
 def with_motion(result: Reconstruction) -> Reconstruction:
@@ -80,9 +88,12 @@ def _sortable(scan: SliceScan) -> SliceScan:
     for number in np.flatnonzero(scant):
         position = scan.positions[number]
         if position.frames[0] < kept:
+            remedy = "add its missing files or remove the ones it has"
+            if scan.cut_from:
+                remedy = "let --keep-frames keep all of them or none"
             raise InputError(
                 f"position {number} ({position.plane.orientation}) has only {len(position)} of the usual "
-                f"{usual:.0f} samples, too few to sort; add its missing files or remove the ones it has"
+                f"{usual:.0f} samples, too few to sort; {remedy}"
             )
     note = f"Left out: the last {len(scan) - kept} slices, at a position that was only begun."
     return replace(scan.first(kept), notes=(*scan.notes, note))

@@ -7,11 +7,13 @@ from itertools import pairwise, product
 import numpy as np
 
 from respmotion.states.anatomy import shares_anatomy
+from respmotion.states.crossing import shift_across
 from respmotion.states.pauses import PAUSED, while_breathing
 from respmotion.states.postures import Postures
 from respmotion.states.stillness import Stillness, stir
 from respmotion.states.translation import Picture, misfit, translation
 from respmotion.values import SliceScan
+from respmotion.values.stack import Stack
 
 _LEAST_MM = 1.0  # half of the smallest shift that must not be missed
 _LEAST_DRIFT_MM = 1.5
@@ -24,7 +26,8 @@ _MOST_MOVES = 30
 _EXPLAINED = 0.3  # of the squared difference, by a shift
 # Position by position, where the anatomy changes too, and abruptly so at the heart and the spine.
 _LEAST_IN_TURN_MM, _MOST_IN_TURN_MM = 2.0, 30.0
-_EXPLAINED_BETWEEN = 0.45
+_EXPLAINED_IN_TURN = 0.45
+_LEAST_ACROSS_MM = 2.0  # between stacks
 _UNLIKE = 4.0  # times the usual misfit of neighbours; a true shift leaves them as alike as any
 
 
@@ -33,7 +36,7 @@ def find_postures(scan: SliceScan, views: Sequence[Stillness]) -> tuple[Postures
     count = len(scan)
     scan, views, frames = while_breathing(scan, views)
     through = _through(scan)
-    moves = _moves(scan, views, through)
+    moves = _at_changes_of_stack(scan, _moves(scan, views, through))
     if scan.in_turn:
         moves, shifts = _in_turn(scan, views, moves)
         explained = np.ones(len(shifts), bool)
@@ -42,6 +45,7 @@ def find_postures(scan: SliceScan, views: Sequence[Stillness]) -> tuple[Postures
         shifts, explained = _in_sweeps(scan, views, moves)
     sources = _without_excursions(scan, moves, shifts)
     shifts, explained = shifts[sources], explained[sources]
+    moves, shifts, explained = _with_later_stacks(scan, views, moves, shifts, explained)
     lengths = np.diff([0, *frames[moves], count])
     posture_of, leaders = _grouped(shifts, lengths)
     shown = np.vstack([stack.grid.directions[1 - deep :] for stack, deep in zip(scan.stacks, through)])
@@ -131,6 +135,13 @@ def _moves(scan: SliceScan, views: Sequence[Stillness], through: Sequence[bool])
             moves.append(move)
             pending += [(start, move), (move, stop)]
     return sorted(moves)
+
+
+def _at_changes_of_stack(scan: SliceScan, moves: Sequence[int]) -> list[int]:
+    """Without the moves right beside a stack's start or end, which too few slices show; see `_with_later_stacks`."""
+    frames = [np.concatenate([scan.positions[p].frames for p in stack.members]) for stack in scan.stacks]
+    ends = np.array([(own.min(), own.max() + 1) for own in frames])
+    return [move for move in moves if abs(ends - move).min() >= _SHORTEST]
 
 
 def _largest_step(scan: SliceScan, readings: np.ndarray, start: int, stop: int) -> int | None:
@@ -261,12 +272,18 @@ def _in_turn(
         if first and second and (p == q or alike):
             pairs[cut] = [(first, second)]
     steps = {cut: translation(pair, [False]) for cut, pair in pairs.items()}
+    for cut in set(steps).difference(turns):
+        # Two parts of one breath differ too, but not by a shift.
+        if misfit(pairs[cut], [False], steps[cut]) > (1 - _EXPLAINED_IN_TURN) * misfit(
+            pairs[cut], [False], np.zeros(3)
+        ):
+            del steps[cut]
     turns = [turn for turn in turns if turn in steps]
     apparent = np.array([steps.pop(turn) for turn in turns])
     misfits = [misfit(pairs[turn], [False], step) for turn, step in zip(turns, apparent)]
     for turn, step, jump, left in zip(turns, apparent, _jumps(apparent), misfits):
         alike = jump.any() and left < _UNLIKE * np.median(misfits)
-        if alike and left < (1 - _EXPLAINED_BETWEEN) * misfit(pairs[turn], [False], step - jump):
+        if alike and left < (1 - _EXPLAINED_IN_TURN) * misfit(pairs[turn], [False], step - jump):
             steps[turn] = jump
     moves = sorted(
         cut for cut in steps if _LEAST_IN_TURN_MM <= np.linalg.norm(steps[cut]) <= _MOST_IN_TURN_MM
@@ -292,6 +309,35 @@ def _jumps(steps: np.ndarray) -> np.ndarray:
             break
         jumps[largest] += (to_last + to_next)[largest] / 2
     return jumps
+
+
+def _with_later_stacks(
+    scan: SliceScan,
+    views: Sequence[Stillness],
+    moves: Sequence[int],
+    shifts: np.ndarray,
+    explained: np.ndarray,
+) -> tuple[list[int], np.ndarray, np.ndarray]:
+    """The moves, shifts and verdicts of the stretches, with shifts between stacks that share no time."""
+    stretch_of = np.searchsorted(moves, np.arange(len(scan)), side="right")
+    places = shifts[stretch_of]
+
+    def longest(stack: Stack) -> tuple[slice, int, list[Stillness]]:
+        """All its frames; one in its longest stretch; and its views in that stretch."""
+        frames = np.concatenate([views[p].frames for p in stack.members])
+        own = frames[stretch_of[frames] == np.bincount(stretch_of[frames]).argmax()]
+        during = [views[p].during(own.min(), own.max() + 1) for p in stack.members]
+        return slice(frames.min(), frames.max() + 1), own[0], during
+
+    main_span, main_frame, main = longest(scan.stacks[0])
+    for span, frame, own in map(longest, scan.stacks[1:]):
+        apart = span.start >= main_span.stop or span.stop <= main_span.start
+        if apart and all(len(view.images) for view in main):
+            shift = shift_across(scan.stacks[0], main, [view for view in own if len(view.images)])
+            missed = np.zeros(3) if shift is None else shift - (places[frame] - places[main_frame])
+            places[span] += missed * (np.linalg.norm(missed) >= _LEAST_ACROSS_MM)
+    moves = sorted({*moves, *(np.flatnonzero(np.diff(places, axis=0).any(1)) + 1).tolist()})
+    return moves, places[[0, *moves]], explained[stretch_of[[0, *moves]]]
 
 
 def _grouped(shifts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

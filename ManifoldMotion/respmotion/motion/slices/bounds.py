@@ -6,11 +6,16 @@ from scipy.spatial import KDTree
 
 from respmotion.motion.slices.equations import ModeEquations
 from respmotion.motion.slices.reading import Reading
+from respmotion.states.finding import SliceStates
 from respmotion.values import SliceScan, separable
 
 # Of a position's states, with and without others to check them by.
 _SCALE_ERROR, _LONE_SCALE_ERROR = 0.025, 0.06
 _OFFSETS_LEFT = 0.33  # of their variance after the alignment, where the fit checks them against slice times
+_FOLLOWS = 0.8  # the share of the depth's variance that a trace must explain, to count as a check
+_SHIFT_ERROR, _UNSEEN_SHIFT_ERROR = 0.06, 0.3  # of a shift, with and without all its directions well seen
+_GAPPED = 1.25  # spacing over thickness
+_LEAST_GUESS_MM = 2.0
 _GAP_SHARE = 0.15  # of the way from the nearest state that a position did sample
 _UNEXPLAINED_MM = 0.22  # what no mode holds even in a well sampled state, such as the pulse
 _EVIDENCE_MM3 = 41000.0  # from the structure in a mm^3 to the precision of the modes there
@@ -27,6 +32,27 @@ def calibrated(reading: Reading, scan: SliceScan) -> np.ndarray:
     usual = np.bincount(scan.position_of, squares) / scan.counts / reading.states.shape[1]
     excess = usual[scan.position_of] * reading.misfits.clip(1)
     return reading.precisions / excess.clip(0.05)[:, None, None]
+
+
+def borne_out(trace: np.ndarray | None, states: np.ndarray) -> bool:
+    if trace is None:
+        return False
+    design = trace - trace.mean(0)
+    return bool(
+        (design @ np.linalg.lstsq(design, states[:, 0], rcond=None)[0]).var() > _FOLLOWS * states[:, 0].var()
+    )
+
+
+def shift_error(found: SliceStates) -> float:
+    """As a share of the shift. Across gaps between the slices, it is little more than a guess."""
+    stack = found.scan.stacks[0]
+    gapped = stack.grid.spacing[0] > _GAPPED * found.scan.positions[stack.members[0]].plane.spacing[0]
+    return _UNSEEN_SHIFT_ERROR if gapped or found.postures.unseen.size else _SHIFT_ERROR
+
+
+def of_a_guess(size_mm: float) -> float:
+    """The variance at a corrupt slice. What spoilt it, such as a cough, may have broken the rhythm too."""
+    return max(size_mm, _LEAST_GUESS_MM) ** 2
 
 
 def shared_errors(

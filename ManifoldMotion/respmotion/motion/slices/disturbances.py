@@ -8,6 +8,7 @@ from respmotion.motion.slices.fit import SliceFit
 from respmotion.states.postures import Postures
 
 _AT_EXHALE = 20  # per cent of the frames
+_FEWEST_EXHALES, _CLEARLY, _LEAST_CREEP_MM = 20, 4.0, 2.0  # the creep must be that many standard errors
 _UNUSUAL, _LEAST_COUGH_MM = 5.0, 2.0  # deviations
 _ONE_COUGH_FRAMES = 12
 
@@ -29,7 +30,7 @@ def _shifts(postures: Postures) -> list[dict[str, Any]]:
 
 
 def _creep(fit: SliceFit, modes: np.ndarray, postures: Postures) -> float | None:
-    """The furthest that the place at exhale drifts from its start. None if no place is seen twice."""
+    """The furthest that the place at exhale drifts from its start. None if the scan cannot tell."""
     weights = fit.model.weights
     if not (slow := weights[:, fit.terms.slow]).size:
         return None
@@ -41,8 +42,13 @@ def _creep(fit: SliceFit, modes: np.ndarray, postures: Postures) -> float | None
     )
     # A mode points from the frame back to the reference, so adding a shift takes it out.
     places = np.tensordot(weights[exhales], modes, 1) + postures.shifts[postures.of_frame[exhales], None]
-    course = np.tensordot(np.linalg.pinv(design[exhales]), places, 1)
-    return round(float(_rms_mm(design - design[0], course).max()), 2)
+    solver = np.linalg.pinv(design[exhales])
+    course = np.tensordot(solver, places, 1)
+    creep = float(_rms_mm(design - design[0], course).max())
+    scatter = np.sqrt(((places - np.tensordot(design[exhales], course, 1)) ** 2).sum(2).mean())
+    error = scatter * np.linalg.norm((design - design[0]) @ solver, axis=1).max()
+    unclear = len(exhales) < _FEWEST_EXHALES or _CLEARLY * error > max(creep, _LEAST_CREEP_MM)
+    return None if unclear else round(creep, 2)
 
 
 def _coughs(fit: SliceFit, modes: np.ndarray) -> list[dict[str, Any]]:

@@ -19,7 +19,7 @@ _SHRINKING = 1e-3
 # Thick slices show an edge that slants through them only roughly, which passes for a slide along that edge. So
 # motion through the slices is held back by this share of the evidence in their planes, unless it runs from
 # head to foot, as breathing does.
-_THROUGH_SHRINKING = 0.002
+_THROUGH_SHRINKING = 0.005
 _ITERATIONS = 30
 
 

@@ -43,7 +43,6 @@ _MENDING_ROUNDS = (2, 7)  # of each level
 _MOMENTUM, _MORE_ROUNDS = 0.8, 4
 # A pixel's worth against the rhythm, which tells most where other positions' slices come just before and after.
 _WORTH_IF_TIED, _WORTH, _WORTH_IN_TURN = 0.015, 0.05, 0.1
-_SHIFT_ERROR, _UNSEEN_SHIFT_ERROR = 0.06, 0.3  # of a shift, with and without all its directions measured
 _CORRUPT = 3.0  # times the usual misfit
 
 
@@ -214,7 +213,7 @@ class _Fit:
         own = np.where(usable[:, None], reading.states, self.states)
         precisions = bounds.calibrated(reading, scan) * usable[:, None, None]
         covariances = self._with_rhythm(own, precisions, usable)[1]
-        checked = self.tied or self.trace is not None
+        checked = self.tied or bounds.borne_out(self.trace, self.states)
         covariances[:, 0, 0] += bounds.shared_errors(self.states, self.offset_variance, scan, checked)
         lively = _liveliest(self.modes[:, 0], self.equations.structure)
         sizes = np.sqrt((self.modes[lively] ** 2).sum(2).mean(0))
@@ -223,13 +222,13 @@ class _Fit:
         of_weights[:, terms.breathing, terms.breathing] = slopes.swapaxes(1, 2) @ covariances @ slopes
         motion_mm = self.states * sizes[: terms.dimensions]
         of_modes = bounds.mode_variances(self.modes, self.equations, sizes)
-        share = _UNSEEN_SHIFT_ERROR if self.found.postures.unseen.size else _SHIFT_ERROR
-        of_modes[terms.shifts] += (share * sizes[terms.shifts, None, None, None]) ** 2
-        uncertainty = Uncertainty(
-            of_weights,
-            of_modes,
-            bounds.unsampled(motion_mm, scan, self.sound, self.found.first.evidence, self.through_plane),
+        of_modes[terms.shifts] += (
+            bounds.shift_error(self.found) * sizes[terms.shifts, None, None, None]
+        ) ** 2
+        unmodelled = bounds.unsampled(
+            motion_mm, scan, self.sound, self.found.first.evidence, self.through_plane
         )
+        uncertainty = Uncertainty(of_weights, of_modes, unmodelled + ~usable * bounds.of_a_guess(sizes[0]))
         coarse = self.views[0].reference.volume
         reference = Volume(coarse.voxels * np.float32(self.scale), coarse.grid)
         modes = np.ascontiguousarray(_on(self.nodes, self.modes))

@@ -23,7 +23,7 @@ _STEPS = 10
 _GROWTH = 0.5  # the deviation of a factor on all offsets, which the waveform tells least well
 _UNCHECKED = 10.0  # offsets that nothing holds shrink in the fit, to as little as a quarter of the truth
 _LESSER_VARIANCES = (1.0, 0.3)  # of the other dimensions' offsets, which have no rest at exhale to go by
-_OWN = 0.25  # of the variance that the waveform states, the share that such a factor leaves
+_OWN = 0.35  # of the variance that the waveform states, the share that such a factor leaves
 _UNSTEADY = (1, 4, 16, 64)  # times the usual variance in depth: the level of exhale may wander far
 _MEMORY = 0.85  # the correlation of neighbours' offsets, in turn
 
