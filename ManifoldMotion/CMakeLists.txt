@@ -241,6 +241,7 @@ slicerMacroBuildScriptedModule(
     respmotion/states/start.py
     respmotion/states/stillness.py
     respmotion/states/translation.py
+    respmotion/states/turns.py
     respmotion/tracking/__init__.py
     respmotion/tracking/aamm.py
     respmotion/tracking/base.py

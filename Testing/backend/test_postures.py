@@ -9,6 +9,7 @@ from respmotion import InputError
 from respmotion.settings.simulate import SimulateSettings
 from respmotion.simulation.slices import simulate_scan
 from respmotion.states.finding import find_states
+from respmotion.states.pace import pace_of
 from respmotion.states.postures import shifted
 from respmotion.values import Timing
 from support.scans import altered
@@ -67,9 +68,11 @@ def test_position_by_position_a_shift_is_seen_within_the_planes(subject, shift_a
     assert abs(postures.unseen) == pytest.approx(np.array([[0, 0, 1]]))
 
 
-@pytest.mark.parametrize("seed", [11, 12])
-def test_position_by_position_the_edge_of_the_heart_is_no_shift(seed):
-    settings = SimulateSettings(positions=16, samples=12, pixel=6, order="sequential", seed=seed)
+@pytest.mark.parametrize(("seed", "size"), [(11, (16, 12, 6)), (102, (12, 30, 4))])
+def test_position_by_position_the_edge_of_the_heart_is_no_shift(seed, size):
+    settings = SimulateSettings(
+        **dict(zip(("positions", "samples", "pixel"), size)), order="sequential", seed=seed
+    )
     assert len(find_states(simulate_scan(settings).scan).postures) == 1
 
 
@@ -92,6 +95,13 @@ def test_contrast_agent_is_flagged(steady):
 def test_a_scan_without_breathing_is_still_refused(steady):
     with pytest.raises(InputError, match="no breathing"):
         find_states(altered(steady.scan, lambda images, time: images[:1] * (1 + 0.5 * time)))
+
+
+def test_the_usual_breath_is_not_that_of_a_few_long_sighs(steady):
+    times = steady.scan.timing.times
+    turns = np.interp(times, np.cumsum([0, 2.4, 2.4, 2.4, 8, 2.4, 2.4, 8, 2.4, 2.4]), np.arange(10))
+    signal = np.sin(np.pi * turns) ** 2 * np.where(np.isin(turns.astype(int), [3, 6]), 4, 1)
+    assert pace_of(steady.scan, signal, None).breath_s == pytest.approx(2.4, abs=0.4)
 
 
 def test_a_child_is_followed(subject):

@@ -154,5 +154,7 @@ def _write_contours(
     )
     say_disturbances(bins.result.findings, report)
     if bins.result.findings.get("shifts"):
-        report.say("The range and the ITV include that; --keep-frames in reconstruct would leave it out.")
+        report.say(
+            "The range and the ITV include the shift; --keep-frames in reconstruct would leave it out."
+        )
     return {"contour": on_lattice(carried.drawn, grid), "itv": on_lattice(union, grid)}

@@ -6,16 +6,46 @@ import numpy as np
 from scipy import optimize
 
 from respmotion.states.stillness import Stillness
-from respmotion.values import separable
+from respmotion.values import SliceScan, separable
 from respmotion.values.sampling import LinearSampler
 from respmotion.values.stack import Stack
 
 _BLUR_MM = 4.0  # within the planes, so that they are about as blurred as each stack is through them
 _REACH_MM = 30.0
 _FEWEST_PIXELS = 200
+_LEAST_MM = 2.0
 
 
-def shift_across(stack: Stack, first: Sequence[Stillness], second: Sequence[Stillness]) -> np.ndarray | None:
+def with_later_stacks(
+    scan: SliceScan,
+    views: Sequence[Stillness],
+    moves: Sequence[int],
+    shifts: np.ndarray,
+    explained: np.ndarray,
+) -> tuple[list[int], np.ndarray, np.ndarray]:
+    """The moves, shifts and verdicts of the stretches, with shifts between stacks that share no time."""
+    stretch_of = np.searchsorted(moves, np.arange(len(scan)), side="right")
+    places = shifts[stretch_of]
+
+    def longest(stack: Stack) -> tuple[slice, int, list[Stillness]]:
+        """All its frames; one in its longest stretch; and its views in that stretch."""
+        frames = np.concatenate([views[p].frames for p in stack.members])
+        own = frames[stretch_of[frames] == np.bincount(stretch_of[frames]).argmax()]
+        during = [views[p].during(own.min(), own.max() + 1) for p in stack.members]
+        return slice(frames.min(), frames.max() + 1), own[0], during
+
+    main_span, main_frame, main = longest(scan.stacks[0])
+    for span, frame, own in map(longest, scan.stacks[1:]):
+        apart = span.start >= main_span.stop or span.stop <= main_span.start
+        if apart and all(len(view.images) for view in main):
+            shift = _shift_across(scan.stacks[0], main, [view for view in own if len(view.images)])
+            missed = np.zeros(3) if shift is None else shift - (places[frame] - places[main_frame])
+            places[span] += missed * (np.linalg.norm(missed) >= _LEAST_MM)
+    moves = sorted({*moves, *(np.flatnonzero(np.diff(places, axis=0).any(1)) + 1).tolist()})
+    return moves, places[[0, *moves]], explained[stretch_of[[0, *moves]]]
+
+
+def _shift_across(stack: Stack, first: Sequence[Stillness], second: Sequence[Stillness]) -> np.ndarray | None:
     """The shift d in LPS mm of the `second` views' mean images B from the volume A of `stack`'s, the `first`.
 
         minimise  sum_x log(1 + (a A(x - d) + b - B(x))^2 / variance(x))

@@ -10,6 +10,7 @@ from respmotion.values import SliceScan
 _FEWEST_SWEEPS = 8
 _SLICES_A_BREATH = 2.2  # at the least, for its period to be more than an alias
 _FITTED_SLICES_A_BREATH = 4  # fewer would fit any waveform
+_SLICES_TO_COUNT = 8
 _SIDEBANDS = np.array([-3, -2, -1, 1, 2, 3])  # cycles in the whole scan
 _MOST_BREATHS_A_SWEEP = 4
 _NEAR = 0.2  # breaths a sweep, from a whole number of them
@@ -35,7 +36,7 @@ class Pace:
 
 def pace_of(scan: SliceScan, signal: np.ndarray, in_step_variance: np.ndarray | None) -> Pace:
     """`signal` is (frame,). `in_step_variance` is that of the offsets, if the sweep keeps step with breathing."""
-    sweep, breath = sweep_period(scan), breath_period(scan, signal)
+    sweep, breath = sweep_period(scan), _usual_breath(scan, signal)
     if in_step_variance is not None:
         return Pace(sweep, breath, True, in_step_variance)
     if len(scan.positions) == 1:
@@ -73,6 +74,18 @@ def breath_period(scan: SliceScan, depth: np.ndarray) -> float | None:
     hz = Rhythm.of(times, depth - depth.mean()).breath_hz
     resolved = hz * np.median(np.diff(moments)) * _SLICES_A_BREATH <= 1 <= hz * np.ptp(times) / 2
     return 1 / hz if resolved else None
+
+
+def _usual_breath(scan: SliceScan, signal: np.ndarray) -> float | None:
+    """From one breath in to the next where the slices are fast enough, since a few long sighs can rule the spectrum."""
+    breath, times = breath_period(scan, signal), scan.timing.slice_times
+    if breath is None or times is None or breath < _SLICES_TO_COUNT * np.median(np.diff(times)):
+        return breath
+    low, high = np.percentile(signal, [40, 60])
+    clear = np.flatnonzero((signal < low) | (signal > high))
+    rises = clear[1:][np.diff((signal[clear] > high).astype(int)) > 0]
+    lengths = np.sort(np.diff(times[rises]))
+    return float(lengths[len(lengths) // 4 : -len(lengths) // 4].mean()) if len(lengths) > 4 else breath
 
 
 def hidden_share(scan: SliceScan, depth: np.ndarray) -> float:

@@ -7,13 +7,13 @@ from itertools import pairwise, product
 import numpy as np
 
 from respmotion.states.anatomy import shares_anatomy
-from respmotion.states.crossing import shift_across
+from respmotion.states.crossing import with_later_stacks
 from respmotion.states.pauses import PAUSED, while_breathing
 from respmotion.states.postures import Postures
 from respmotion.states.stillness import Stillness, stir
 from respmotion.states.translation import Picture, misfit, translation
+from respmotion.states.turns import shifts_in_turn
 from respmotion.values import SliceScan
-from respmotion.values.stack import Stack
 
 _LEAST_MM = 1.0  # half of the smallest shift that must not be missed
 _LEAST_DRIFT_MM = 1.5
@@ -24,11 +24,6 @@ _CLEARLY = 4.0  # times the scatter of one slice's reading, over the root of the
 _INDEPENDENT = 16  # at most: what breathing adds to the readings does not average out
 _MOST_MOVES = 30
 _EXPLAINED = 0.3  # of the squared difference, by a shift
-# Position by position, where the anatomy changes too, and abruptly so at the heart and the spine.
-_LEAST_IN_TURN_MM, _MOST_IN_TURN_MM = 2.0, 30.0
-_EXPLAINED_IN_TURN = 0.45
-_LEAST_ACROSS_MM = 2.0  # between stacks
-_UNLIKE = 4.0  # times the usual misfit of neighbours; a true shift leaves them as alike as any
 
 
 def find_postures(scan: SliceScan, views: Sequence[Stillness]) -> tuple[Postures, np.ndarray]:
@@ -38,14 +33,14 @@ def find_postures(scan: SliceScan, views: Sequence[Stillness]) -> tuple[Postures
     through = _through(scan)
     moves = _at_changes_of_stack(scan, _moves(scan, views, through))
     if scan.in_turn:
-        moves, shifts = _in_turn(scan, views, moves)
+        moves, shifts = shifts_in_turn(scan, views, moves)
         explained = np.ones(len(shifts), bool)
     else:
         moves = _without_pauses(scan, views, moves)
         shifts, explained = _in_sweeps(scan, views, moves)
     sources = _without_excursions(scan, moves, shifts)
     shifts, explained = shifts[sources], explained[sources]
-    moves, shifts, explained = _with_later_stacks(scan, views, moves, shifts, explained)
+    moves, shifts, explained = with_later_stacks(scan, views, moves, shifts, explained)
     lengths = np.diff([0, *frames[moves], count])
     posture_of, leaders = _grouped(shifts, lengths)
     shown = np.vstack([stack.grid.directions[1 - deep :] for stack, deep in zip(scan.stacks, through)])
@@ -138,7 +133,7 @@ def _moves(scan: SliceScan, views: Sequence[Stillness], through: Sequence[bool])
 
 
 def _at_changes_of_stack(scan: SliceScan, moves: Sequence[int]) -> list[int]:
-    """Without the moves right beside a stack's start or end, which too few slices show; see `_with_later_stacks`."""
+    """Without the moves right beside a stack's start or end, which too few slices show; see `with_later_stacks`."""
     frames = [np.concatenate([scan.positions[p].frames for p in stack.members]) for stack in scan.stacks]
     ends = np.array([(own.min(), own.max() + 1) for own in frames])
     return [move for move in moves if abs(ends - move).min() >= _SHORTEST]
@@ -256,88 +251,6 @@ def _in_sweeps(
         if stretch != longest:
             shifts[n], explained[n] = shift_between(scan, views, longest, stretch)
     return shifts, explained
-
-
-def _in_turn(
-    scan: SliceScan, views: Sequence[Stillness], within: Sequence[int]
-) -> tuple[list[int], np.ndarray]:
-    """The moves of a position-by-position scan, given those `within` a position, and each stretch's shift."""
-    turns = (np.flatnonzero(np.diff(scan.position_of)) + 1).tolist()
-    continuous = [shares_anatomy(scan, stack) for stack in scan.stacks]
-    cuts, pairs = sorted({*within, *turns}), {}
-    for start, cut, stop in zip([0, *cuts], cuts, [*cuts[1:], len(scan)]):
-        p, q = scan.position_of[cut - 1 : cut + 1]
-        first, second = Picture.of([views[p].during(start, cut)]), Picture.of([views[q].during(cut, stop)])
-        alike = scan.positions[p].stack == scan.positions[q].stack and continuous[scan.positions[p].stack]
-        if first and second and (p == q or alike):
-            pairs[cut] = [(first, second)]
-    steps = {cut: translation(pair, [False]) for cut, pair in pairs.items()}
-    for cut in set(steps).difference(turns):
-        # Two parts of one breath differ too, but not by a shift.
-        if misfit(pairs[cut], [False], steps[cut]) > (1 - _EXPLAINED_IN_TURN) * misfit(
-            pairs[cut], [False], np.zeros(3)
-        ):
-            del steps[cut]
-    turns = [turn for turn in turns if turn in steps]
-    apparent = np.array([steps.pop(turn) for turn in turns])
-    misfits = [misfit(pairs[turn], [False], step) for turn, step in zip(turns, apparent)]
-    for turn, step, jump, left in zip(turns, apparent, _jumps(apparent), misfits):
-        alike = jump.any() and left < _UNLIKE * np.median(misfits)
-        if alike and left < (1 - _EXPLAINED_IN_TURN) * misfit(pairs[turn], [False], step - jump):
-            steps[turn] = jump
-    moves = sorted(
-        cut for cut in steps if _LEAST_IN_TURN_MM <= np.linalg.norm(steps[cut]) <= _MOST_IN_TURN_MM
-    )
-    return moves, np.cumsum([np.zeros(3), *(steps[move] for move in moves)], axis=0)
-
-
-def _jumps(steps: np.ndarray) -> np.ndarray:
-    """Of the apparent shifts from each position to the next, (pair, 3), what the patient added; mostly zero.
-
-    Anatomy that runs obliquely looks like a shift too, but like much the same one in the pairs on either side.
-    """
-    jumps = np.zeros_like(steps)
-    for _ in range(len(steps) - 2):
-        rest = steps - jumps
-        beside = np.pad(rest, ((1, 1), (0, 0)), "reflect")
-        to_last, to_next = rest - beside[:-2], rest - beside[2:]
-        sizes = np.sqrt((to_last * to_next).sum(1).clip(0))
-        # An end has one neighbour only, and it may be that one which jumped.
-        for end, further in ((0, 2), (-1, -3)):
-            sizes[end] = min(sizes[end], np.linalg.norm(rest[end] - rest[further])) / 2
-        if sizes[largest := sizes.argmax()] < _LEAST_IN_TURN_MM:
-            break
-        jumps[largest] += (to_last + to_next)[largest] / 2
-    return jumps
-
-
-def _with_later_stacks(
-    scan: SliceScan,
-    views: Sequence[Stillness],
-    moves: Sequence[int],
-    shifts: np.ndarray,
-    explained: np.ndarray,
-) -> tuple[list[int], np.ndarray, np.ndarray]:
-    """The moves, shifts and verdicts of the stretches, with shifts between stacks that share no time."""
-    stretch_of = np.searchsorted(moves, np.arange(len(scan)), side="right")
-    places = shifts[stretch_of]
-
-    def longest(stack: Stack) -> tuple[slice, int, list[Stillness]]:
-        """All its frames; one in its longest stretch; and its views in that stretch."""
-        frames = np.concatenate([views[p].frames for p in stack.members])
-        own = frames[stretch_of[frames] == np.bincount(stretch_of[frames]).argmax()]
-        during = [views[p].during(own.min(), own.max() + 1) for p in stack.members]
-        return slice(frames.min(), frames.max() + 1), own[0], during
-
-    main_span, main_frame, main = longest(scan.stacks[0])
-    for span, frame, own in map(longest, scan.stacks[1:]):
-        apart = span.start >= main_span.stop or span.stop <= main_span.start
-        if apart and all(len(view.images) for view in main):
-            shift = shift_across(scan.stacks[0], main, [view for view in own if len(view.images)])
-            missed = np.zeros(3) if shift is None else shift - (places[frame] - places[main_frame])
-            places[span] += missed * (np.linalg.norm(missed) >= _LEAST_ACROSS_MM)
-    moves = sorted({*moves, *(np.flatnonzero(np.diff(places, axis=0).any(1)) + 1).tolist()})
-    return moves, places[[0, *moves]], explained[stretch_of[[0, *moves]]]
 
 
 def _grouped(shifts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -15,7 +15,11 @@ _OFFSETS_LEFT = 0.33  # of their variance after the alignment, where the fit che
 _FOLLOWS = 0.8  # the share of the depth's variance that a trace must explain, to count as a check
 _SHIFT_ERROR, _UNSEEN_SHIFT_ERROR = 0.06, 0.3  # of a shift, with and without all its directions well seen
 _GAPPED = 1.25  # spacing over thickness
+_ORDINARY_MISFIT, _A_MISFIT, _MOST_SHARE = 4.0, 0.06, 5.0  # the last two in units of the depth's variance
 _LEAST_GUESS_MM = 2.0
+_USUAL_DEPTHS = (
+    0.25  # by which the log of a position's spread differs from the others' through breathing alone
+)
 _GAP_SHARE = 0.15  # of the way from the nearest state that a position did sample
 _UNEXPLAINED_MM = 0.22  # what no mode holds even in a well sampled state, such as the pulse
 _EVIDENCE_MM3 = 41000.0  # from the structure in a mm^3 to the precision of the modes there
@@ -50,9 +54,10 @@ def shift_error(found: SliceStates) -> float:
     return _UNSEEN_SHIFT_ERROR if gapped or found.postures.unseen.size else _SHIFT_ERROR
 
 
-def of_a_guess(size_mm: float) -> float:
-    """The variance at a corrupt slice. What spoilt it, such as a cough, may have broken the rhythm too."""
-    return max(size_mm, _LEAST_GUESS_MM) ** 2
+def of_misfits(misfits: np.ndarray, usable: np.ndarray, size_mm: float) -> np.ndarray:
+    """The variance in mm^2 at slices that the model does not explain, as in a cough, which breaks the rhythm too."""
+    shares = (_A_MISFIT * (misfits - _ORDINARY_MISFIT)).clip(~usable, _MOST_SHARE)
+    return shares * max(size_mm, _LEAST_GUESS_MM) ** 2
 
 
 def shared_errors(
@@ -64,6 +69,10 @@ def shared_errors(
     """
     from_exhale = states[:, 0] - np.percentile(states[:, 0], 10)
     scale = _SCALE_ERROR if checked else _LONE_SCALE_ERROR
+    if scan.in_turn and not checked:
+        spreads = np.array([states[position.frames, 0].std() for position in scan.positions]) + 1e-6
+        unusual = (abs(np.log(spreads / np.median(spreads))) - _USUAL_DEPTHS).clip(0, 1)
+        scale = np.hypot(scale, unusual / 2)[scan.position_of]
     left = _OFFSETS_LEFT if checked and scan.timing.slice_times is not None else 1
     return (scale * from_exhale) ** 2 + left * offset_variance[scan.position_of]
 

@@ -43,6 +43,7 @@ _MENDING_ROUNDS = (2, 7)  # of each level
 _MOMENTUM, _MORE_ROUNDS = 0.8, 4
 # A pixel's worth against the rhythm, which tells most where other positions' slices come just before and after.
 _WORTH_IF_TIED, _WORTH, _WORTH_IN_TURN = 0.015, 0.05, 0.1
+_OTHER_STACKS = 3.0  # times that stack's variance, since they are left as they were
 _CORRUPT = 3.0  # times the usual misfit
 
 
@@ -94,6 +95,7 @@ class _Fit:
         self.expected_modes = np.zeros((len(self.terms.stiffness), 3), np.float32)
         self.expected_modes[self.terms.shifts] = -found.postures.shifts[1:]
         self.nodes: Grid | None = None
+        self.mended = 0.0  # the mean square of the offsets that were found in the first stack
         self.offset_variance = unmended_variance(found, self.states)
 
     def begin_level(self, pixel_mm: float, node_mm: float) -> None:
@@ -165,6 +167,9 @@ class _Fit:
             )
             self.states = self._last_read = self.states + offsets[self.scan.position_of]
             if self.found.in_step:
+                if stack is self.scan.stacks[0]:  # the others were taken in between, and err about as it did
+                    self.mended += np.mean(offsets[stack.members, 0] ** 2)
+                    self.offset_variance[:] = _OTHER_STACKS * self.mended + left.max()
                 self.offset_variance[stack.members] = left
             else:
                 self.offset_variance[stack.members] = np.maximum(self.offset_variance[stack.members], left)
@@ -228,7 +233,8 @@ class _Fit:
         unmodelled = bounds.unsampled(
             motion_mm, scan, self.sound, self.found.first.evidence, self.through_plane
         )
-        uncertainty = Uncertainty(of_weights, of_modes, unmodelled + ~usable * bounds.of_a_guess(sizes[0]))
+        unmodelled += bounds.of_misfits(reading.misfits, usable, sizes[0])
+        uncertainty = Uncertainty(of_weights, of_modes, unmodelled)
         coarse = self.views[0].reference.volume
         reference = Volume(coarse.voxels * np.float32(self.scale), coarse.grid)
         modes = np.ascontiguousarray(_on(self.nodes, self.modes))
