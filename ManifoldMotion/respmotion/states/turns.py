@@ -12,6 +12,7 @@ from respmotion.values import SliceScan
 # The anatomy changes too, and abruptly so at the heart and the spine.
 _LEAST_IN_TURN_MM, _MOST_IN_TURN_MM = 2.0, 30.0
 _EXPLAINED_IN_TURN = 0.45
+_UNLIKE = 4.0  # times the usual misfit of neighbours; a true shift leaves them as alike as any
 _GAINED = 2.0  # times that, by undoing it; slanting ribs gain less
 
 
