@@ -64,9 +64,10 @@ class TimeCue:
             (weights.ravel(), others.ravel(), len(_BEFORE) * np.arange(count + 1)), (count, count)
         )
         misses = sparse.diags_array(self.switches / np.sqrt(doubt + noise)) @ (
-            self.features.matrix - predict @ self.features.matrix
+            sparse.eye_array(count) - predict
         )
-        return (misses.T @ misses).toarray()
+        matrix = self.features.matrix
+        return (matrix.T.tocsr() @ ((misses.T @ misses).tocsr() @ matrix)).toarray()
 
     def add_to(self, costs: Costs) -> None:
         for k, surprise in enumerate(each(self.surprise, range(len(self._rhythms)))):

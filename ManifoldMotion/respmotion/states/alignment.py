@@ -18,7 +18,7 @@ from respmotion.states.signal import diaphragm_mixture
 from respmotion.states.start import first_states, next_dimension
 from respmotion.values import SliceScan
 
-_ROUNDS, _ROUNDS_FOR_MORE = 12, 5
+_ROUNDS, _ROUNDS_FOR_MORE = 12, 4
 _MOST_DIMENSIONS = 4
 _SAMPLES_A_DIMENSION = 4
 _INTERLEAVED_WEIGHT, _SEQUENTIAL_WEIGHT = 1.0, 0.1  # slices of one breath are not independent samples

@@ -11,7 +11,7 @@ from respmotion.values import SliceScan, separable
 
 # Of a position's states, with and without others to check them by.
 _SCALE_ERROR, _LONE_SCALE_ERROR = 0.025, 0.06
-_OFFSETS_LEFT = 0.33  # of their variance after the alignment, where the fit checks them against slice times
+_OFFSETS_LEFT, _UNTIMED_OFFSETS_LEFT = 0.33, 0.65  # of their variance, once the fit has checked them
 _FOLLOWS = 0.8  # the share of the depth's variance that a trace must explain, to count as a check
 _SHIFT_ERROR, _UNSEEN_SHIFT_ERROR = 0.06, 0.3  # of a shift, with and without all its directions well seen
 _GAPPED = 1.25  # spacing over thickness
@@ -73,8 +73,8 @@ def shared_errors(
         spreads = np.array([states[position.frames, 0].std() for position in scan.positions]) + 1e-6
         unusual = (abs(np.log(spreads / np.median(spreads))) - _USUAL_DEPTHS).clip(0, 1)
         scale = np.hypot(scale, unusual / 2)[scan.position_of]
-    left = _OFFSETS_LEFT if checked and scan.timing.slice_times is not None else 1
-    return (scale * from_exhale) ** 2 + left * offset_variance[scan.position_of]
+    left = _UNTIMED_OFFSETS_LEFT if scan.timing.slice_times is None else _OFFSETS_LEFT
+    return (scale * from_exhale) ** 2 + (left if checked else 1) * offset_variance[scan.position_of]
 
 
 def unsampled(

@@ -20,7 +20,7 @@ _SHRINKING = 1e-3
 # motion through the slices is held back by this share of the evidence in their planes, unless it runs from
 # head to foot, as breathing does.
 _THROUGH_SHRINKING = 0.005
-_ITERATIONS = 30
+_ITERATIONS = 20
 
 
 class Contribution(NamedTuple):

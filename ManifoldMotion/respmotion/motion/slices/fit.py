@@ -34,13 +34,14 @@ class _Level(NamedTuple):
     rounds: int  # of states and modes
 
 
-_LEVELS = (_Level(10, 24, 3, 4), _Level(5, 16, 2, 10))
+_LEVELS = (_Level(10, 24, 3, 4), _Level(5, 16, 2, 8))
 _FIELD_OF_VIEW_MM = 200.0  # a smaller one is fitted at levels that are as much finer
 _SLICES_A_STEP, _FEWEST_A_POSITION = 900, 12
 _SETTLING_STEPS = 3
 _MENDING_ROUNDS = (2, 7)  # of each level
-# In axial slices that are finished in turn, only neighbours set a position's scale, and that spreads slowly.
-_MOMENTUM, _MORE_ROUNDS = 0.8, 4
+# Position by position, only neighbours set the scale, and that spreads slowly; most slowly in axial slices.
+_MOMENTUM, _MORE_ROUNDS = 0.8, (4, 2)
+_MANY_SAMPLES, _FEW_ROUNDS = 70, 3  # with so many at each position, the alignment leaves little to refine
 # A pixel's worth against the rhythm, which tells most where other positions' slices come just before and after.
 _WORTH_IF_TIED, _WORTH, _WORTH_IN_TURN = 0.015, 0.05, 0.1
 _OTHER_STACKS = 3.0  # times that stack's variance, since they are left as they were
@@ -63,7 +64,9 @@ def fit_slices(found: SliceStates) -> SliceFit:
     grid = found.scan.stacks[0].grid
     finer = min(1, np.sqrt(np.prod((grid.spacing * grid.shape)[1:])) / _FIELD_OF_VIEW_MM)
     slow = found.scan.in_turn and is_axial(found.scan.stacks[0])
-    levels = [_LEVELS[0]._replace(rounds=_LEVELS[0].rounds + slow * _MORE_ROUNDS), *_LEVELS[1:]]
+    long = not found.scan.in_turn and np.median(found.scan.counts) >= _MANY_SAMPLES
+    more = zip(_LEVELS, (slow * _MORE_ROUNDS[0], found.scan.in_turn * _MORE_ROUNDS[1]))
+    levels = [level._replace(rounds=_FEW_ROUNDS if long else level.rounds + extra) for level, extra in more]
     steps = [(level, n) for level in levels for n in range(-level.alone, level.rounds)]
     for level, n in track(steps, "Fitting the 3D motion"):
         if n == -level.alone:
