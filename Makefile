@@ -14,21 +14,22 @@ unexport PYTHONDONTWRITEBYTECODE
 # The panels are tested while torch is still being installed. Each target prints its output in one piece.
 MAKEFLAGS += -j3 $(if $(filter output-sync,$(.FEATURES)),--output-sync=$(if $(filter test,$(MAKECMDGOALS)),target,none))
 
-.PHONY: demo test test-backend test-panels test-panels-torch lint bench extension screenshots slicer-python
+.PHONY: demo test test-backend test-panels test-slow lint bench extension screenshots slicer-python
 
 demo: .venv/installed
 	$(BIN)/respmotion demo -o demo-output --overwrite
 
-test: test-panels test-backend lint test-panels-torch
+test: test-panels test-backend lint
 
 test-backend: .venv/installed-test
-	$(BIN)/pytest -q -n 2 --dist worksteal Testing/backend
+	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow" Testing/backend
 
 test-panels: .venv-slicer/installed $(BUNDLED)
-	$(SLICER_BIN)/pytest -q -m "not torch" Testing/extension
+	$(SLICER_BIN)/pytest -q -m "not slow" Testing/extension
 
-test-panels-torch: .venv-slicer/installed .venv/installed-test
-	$(SLICER_BIN)/pytest -q -m torch Testing/extension
+test-slow: .venv-slicer/installed .venv/installed-test $(BUNDLED)
+	$(BIN)/pytest -q -n 2 --dist worksteal -m slow Testing/backend
+	$(SLICER_BIN)/pytest -q -m slow Testing/extension
 
 lint: .venv/installed-test .venv-slicer/installed
 	$(BIN)/ruff check .

@@ -57,6 +57,7 @@ def test_the_diaphragm_is_twice_as_steep_as_without_gating(subject, done):
     assert np.mean([steepness(volume) for volume in done.bins]) >= 2 * steepness(done.ungated)
 
 
+@pytest.mark.slow
 def test_the_thesis_grid_gates_too_but_less_finely(views, done):
     grid = compound([view.series for view in views], GatingSettings(binning="grid"))
     ours, theirs = (spreads([view.diaphragm for view in views], d.bin_of).mean() for d in (done, grid))

@@ -34,6 +34,7 @@ def test_a_stopped_evaluation_goes_on_where_it_was(tmp_path, monkeypatch):
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
 
 
+@pytest.mark.slow
 def test_every_experiment_runs_and_alignment_beats_none(tmp_path, monkeypatch):
     for network in ("alignment", "dqn"):  # test_learning.py trains them in full
         monkeypatch.setattr(f"respmotion.learning.{network}._STEPS", 20)

@@ -87,7 +87,16 @@ def test_a_signal_learned_on_its_encoder_is_saved_and_applied_to_another_series(
     assert "another --model" in refusal("breathhold", tmp_path / "b.seq.nrrd", *saved)
 
 
-@pytest.mark.parametrize("fault", ["200 ms jitter", "30% noise", "60% dropouts", "no trace"])
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "60% dropouts",
+        *(
+            pytest.param(fault, marks=pytest.mark.slow)
+            for fault in ("200 ms jitter", "30% noise", "no trace")
+        ),
+    ],
+)
 def test_the_learned_signal_survives_a_bad_trace_and_reads_frames_that_it_never_saw(made, unseen, fault):
     trace = spoilt_traces(made, 0)[fault]
     learned = LearnedSignal(trace and smoothed(trace, "ema"))
@@ -97,6 +106,7 @@ def test_the_learned_signal_survives_a_bad_trace_and_reads_frames_that_it_never_
     assert np.corrcoef(read, unseen.states[:, 0])[0, 1] > 0.95
 
 
+@pytest.mark.slow
 def test_a_network_that_only_repeats_its_lesson_is_found_out(made):
     lesson, learned = np.random.default_rng(0).permutation(made.states[:, 0]), LearnedSignal()
     assert np.array_equal(learned(made.series, lesson, np.ones(20, bool)), lesson)
@@ -116,6 +126,7 @@ def test_a_network_that_learned_nothing_fails_its_checks_and_is_not_used(
     assert failed_checks(*job, "--surrogate-model", tmp_path / "a") == {"Learned signal fits the images"}
 
 
+@pytest.mark.slow
 def test_a_network_that_disagrees_with_held_out_masks_fails_its_check(
     made, series_file, failed_checks, tmp_path
 ):

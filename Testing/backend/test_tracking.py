@@ -198,6 +198,7 @@ def test_spoilt_slices_are_flagged_and_teach_nothing(made, saved, spoil):
     assert mean_error(followed(tracker, made, range(108, 140))[0], truth(made)[108:140]) < 1
 
 
+@pytest.mark.slow
 def test_memory_is_bounded_and_quiet_breathing_is_remembered_after_long_deep_breathing(made, saved):
     tracker, clock, sizes = load_tracker(saved), made.scan.timing.times[FIRST], []
     for _ in range(7):
@@ -231,6 +232,7 @@ def test_a_refused_slice_changes_nothing_and_a_saved_tracker_goes_on_alike(
     assert loaded == pytest.approx(ours, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_aamm_beats_both_its_ablations(subject):
     settings = SimulateSettings(
         orientation="mixed", positions=9, gap=22, samples=22, pixel=5, gated=True, deep_from=14

@@ -36,7 +36,7 @@ def archive(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(params=["5.10", "5.12"])
+@pytest.fixture
 def slicer_command(request, archive, tmp_path):
     """From the archive, jobs run in an environment that holds only what that Slicer bundles."""
     release, env = request.param, os.environ | {"PYTHONPATH": str(ROOT / "Testing")}
@@ -66,7 +66,7 @@ def slicer_command(request, archive, tmp_path):
 
 @pytest.mark.parametrize(
     ("slicer_command", "options"),
-    [("5.10", ["--smaller"]), ("5.12", [])],
+    [("5.10", ["--smaller"]), pytest.param("5.12", [], marks=pytest.mark.slow)],
     indirect=["slicer_command"],
     ids=["5.10", "5.12"],
 )
@@ -77,6 +77,9 @@ def test_the_self_tests_pass(slicer_command, options, tmp_path):
     assert code == 0, printed
 
 
+@pytest.mark.parametrize(
+    "slicer_command", [pytest.param("5.10", marks=pytest.mark.slow), "5.12"], indirect=True
+)
 def test_a_batch_goes_on_past_a_failed_case_and_says_so(slicer_command, small_scan_folder, tmp_path):
     (tmp_path / "cases/Adam Empty").mkdir(parents=True)
     shutil.copytree(small_scan_folder, tmp_path / "cases/Müller Anna")

@@ -6,7 +6,7 @@ from support.scans import ball
 from support.scenes import reopened, shown
 
 
-@pytest.mark.parametrize("kind", ["points", "segment"])
+@pytest.mark.parametrize("kind", ["points", pytest.param("segment", marks=pytest.mark.slow)])
 def test_a_target_moves_with_the_scan_also_in_a_saved_scene(
     app, sorter, simulated, scan_folder, tmp_path, kind
 ):
