@@ -9,10 +9,13 @@ import pytest
 import respmotion
 from respmotion.io.images import write_volume
 from respmotion.io.tables import write_table
+from respmotion.reconstruction.quality import agreement
 from respmotion.reconstruction.store import save_reconstruction
 from respmotion.settings.simulate import SimulateSettings
 from respmotion.simulation.export import write_scan
 from respmotion.simulation.slices import simulate_scan
+from respmotion.states.continuity import opposed_positions
+from respmotion.states.depth import slice_depths
 from respmotion.values import Timing
 from support.paths import drawn, followed
 from support.scans import ball, with_noise_at
@@ -81,6 +84,13 @@ def test_a_shift_is_reported_as_a_shift_and_not_as_creep(subject):
     assert found.error_mm < 0.8 and found.covered >= 0.9
 
 
+def test_a_sideways_shift_does_not_set_the_two_diaphragms_apart(subject):
+    result = respmotion.reconstruct(
+        made(subject, orientation="coronal", positions=5, shift="12,0,0", amplitude=8).scan
+    )
+    assert agreement(result)["diaphragm_correlation"] > 0.9
+
+
 def test_a_shift_between_two_stacks_in_a_row_is_seen_where_they_cross(subject):
     first, second = (made(subject, shift="0,0,8", orientation=way) for way in ("sagittal", "coronal"))
     later = [replace(p, frames=p.frames + 96, stack=1) for p in second.scan.between(96, 192).positions]
@@ -121,6 +131,14 @@ def test_axial_slices_in_step_fail_a_check_that_gives_both_periods(subject, fail
     report = json.loads((tmp_path / "4d/report.json").read_text())
     (detail,) = [check["detail"] for check in report["checks"] if check["check"] == "Error bound"]
     assert "a sweep takes 3.8 s, a breath 3.8 s" in detail and "positions more or fewer" in detail
+
+
+def test_a_position_that_hardly_moves_is_not_called_opposed(plain):
+    simulation, result = plain
+    scan, first = simulation.scan, slice_depths(simulation.scan)
+    for share, opposed in ((-1, [2, 3]), (-0.05, [])):
+        signal = np.where(scan.position_of == 3, share, 1) * (result.signal - result.signal.mean())
+        assert opposed_positions(scan, first.images, first.depths, first.evidence, signal) == opposed
 
 
 def test_one_coronal_slice_cannot_vouch_for_a_contour(subject, failed_checks, tmp_path):

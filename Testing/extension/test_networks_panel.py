@@ -10,7 +10,6 @@ from respmotion.values import Grid, Volume
 from support.scenes import add_sequence, outcomes
 
 
-@pytest.mark.torch
 @pytest.mark.slow
 def test_a_network_is_trained_from_one_segmentation_and_then_fuses(with_torch, fuser, subject, tmp_path):
     from respmotion_slicer.geometry import put_mask

@@ -9,7 +9,7 @@ from respmotion.states.features import binned
 from respmotion.values import Grid, SlicePosition, SliceScan
 from respmotion.values.separable import gaussian_weights
 
-_FRAMES = 20
+_FRAMES, _COUGH_FRAMES = 20, 10
 _COARSE_MM = 4.0
 _BOTH_SIDES_MM = 180.0
 
@@ -35,7 +35,10 @@ def agreement(result: Reconstruction) -> dict[str, float | None]:
     """
     scan, stack = result.scan, result.scan.stacks[0]
     rng, step = np.random.default_rng(0), np.rint(_COARSE_MM / stack.grid.spacing).clip(1).astype(int)
-    frames = rng.choice(len(result), min(_FRAMES, len(result)), replace=False)
+    # A shift or a cough would pass for breathing, differently on each side.
+    calm = (result.posture_of == 0) & ~np.isin(np.arange(len(result)), _around_coughs(result))
+    candidates = np.flatnonzero(calm) if calm.sum() >= _FRAMES else np.arange(len(result))
+    frames = rng.choice(candidates, min(_FRAMES, len(result)), replace=False)
     coarse = tuple(slice(None, None, n) for n in step)
 
     def compare(pair: tuple[int, int]) -> tuple[np.ndarray, float]:
@@ -49,6 +52,11 @@ def agreement(result: Reconstruction) -> dict[str, float | None]:
         "consistency_error": float(np.sqrt(np.mean(squares))),
         "diaphragm_correlation": _left_with_right(np.array(volumes), stack.grid.cropped(coarse)),
     }
+
+
+def _around_coughs(result: Reconstruction) -> np.ndarray:
+    frames = [cough["frame"] for cough in result.findings.get("coughs", [])]
+    return np.add.outer(frames, np.arange(-_COUGH_FRAMES, _COUGH_FRAMES + 1))
 
 
 def _left_with_right(volumes: np.ndarray, grid: Grid) -> float | None:

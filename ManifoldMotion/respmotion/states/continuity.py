@@ -13,6 +13,7 @@ _BLUR_MM = 6.0
 _CLEARLY = 0.7  # a correlation
 # Of the evidence: at the sides and front of the chest, ribs rise as the diaphragm descends.
 _MOST_DISSENT = 0.25
+_HARDLY = 0.15
 _SAME_CHANGE = 0.6  # a cosine
 _SAME_ANATOMY = 0.6  # correlation of the mean images
 
@@ -84,6 +85,9 @@ def opposed_positions(
         return None
     own = [signal[position.frames] for position in scan.positions]
     opposed = likeness_to_next(scan, images, own) < _OPPOSED
+    # A position that always met exhale, in a sweep in step with breathing, has no change to compare.
+    moved = np.array([values.std() for values in own]) > _HARDLY * signal.std()
+    opposed &= moved & np.roll(moved, -1)
     follows = np.array([_cosine(a - a.mean(), b - b.mean()) for a, b in zip(own, depths)])
     minority = min(follows > _CLEARLY, follows < -_CLEARLY, key=lambda side: evidence[side].sum())
     if evidence[minority].sum() > _MOST_DISSENT:

@@ -21,7 +21,7 @@ _USUAL_DEPTHS = (
     0.25  # by which the log of a position's spread differs from the others' through breathing alone
 )
 _GAP_SHARE = 0.15  # of the way from the nearest state that a position did sample
-_UNEXPLAINED_MM = 0.22  # what no mode holds even in a well sampled state, such as the pulse
+_UNEXPLAINED_MM = 0.28  # what no mode holds even in a well sampled state, such as the pulse
 _EVIDENCE_MM3 = 41000.0  # from the structure in a mm^3 to the precision of the modes there
 _POOL_MM = 12.0
 _SPURIOUS = 0.03  # the share of an edge's evidence that seems to tell how far it slides along itself
