@@ -16,6 +16,7 @@ from respmotion.simulation.export import write_scan
 from respmotion.simulation.slices import simulate_scan
 from respmotion.states.continuity import opposed_positions
 from respmotion.states.depth import slice_depths
+from respmotion.states.postures import Postures
 from respmotion.values import Timing
 from support.paths import drawn, followed
 from support.scans import ball, with_noise_at
@@ -84,11 +85,13 @@ def test_a_shift_is_reported_as_a_shift_and_not_as_creep(subject):
     assert found.error_mm < 0.8 and found.covered >= 0.9
 
 
-def test_a_sideways_shift_does_not_set_the_two_diaphragms_apart(subject):
-    result = respmotion.reconstruct(
-        made(subject, orientation="coronal", positions=5, shift="12,0,0", amplitude=8).scan
-    )
-    assert agreement(result)["diaphragm_correlation"] > 0.9
+def test_volumes_are_checked_in_one_posture(plain):
+    """A shift would pass for breathing, differently on each side."""
+    result, later = plain[1], (np.arange(len(plain[1])) >= 100).astype(int)
+    near, far = (replace(result, postures=Postures(later, np.outer([0, mm], [0, 0, 1]))) for mm in (10, 40))
+    pointing_back = np.where(later[:, None], result.chosen, result.chosen.clip(0, 11))
+    found = [agreement(replace(own, chosen=pointing_back)) for own in (near, far)]
+    assert found[0] == found[1]
 
 
 def test_a_shift_between_two_stacks_in_a_row_is_seen_where_they_cross(subject):
