@@ -1,7 +1,9 @@
 """The 3D motion of a slice-by-slice scan against the simulator's truth, and whether its bounds hold."""
 
 import json
+import tracemalloc
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ import pytest
 import respmotion
 from respmotion.io.images import write_volume
 from respmotion.io.tables import write_table
+from respmotion.motion.slices.disturbances import disturbances
 from respmotion.reconstruction.quality import agreement
 from respmotion.reconstruction.store import save_reconstruction
 from respmotion.settings.simulate import SimulateSettings
@@ -153,6 +156,17 @@ def test_one_coronal_slice_cannot_vouch_for_a_contour(subject, failed_checks, tm
     words = "plan", tmp_path / "4d", "--contour", tmp_path / "gtv.nrrd", "--contour-frame", frame
     assert "Error bound" in failed_checks(*words, output=tmp_path / "plan")
     assert "through their planes" in (tmp_path / "plan/report.json").read_text()
+
+
+def test_reporting_creep_takes_no_memory_for_each_pair_of_frames(plain):
+    model, times = plain[1].motion, 60
+    long = replace(model, weights=np.tile(model.weights, (times, 1)))
+    terms = SimpleNamespace(dimensions=3, slow=np.s_[4:6])
+    tracemalloc.start()
+    disturbances(SimpleNamespace(model=long, terms=terms, lively=np.zeros((1, 3))), Postures.one(len(long)))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1000 * len(long)
 
 
 def test_the_model_and_its_bounds_are_stored_whole(plain, tmp_path):

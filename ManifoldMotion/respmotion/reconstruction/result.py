@@ -1,12 +1,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from respmotion.errors import InputError
-from respmotion.parallel import WORKERS, each
 from respmotion.reconstruction.position_model import PositionModel
 from respmotion.states import LOW_CONFIDENCE
 from respmotion.states.postures import Postures, shifted
@@ -100,8 +98,7 @@ class Reconstruction:
                 as_type(model.images(state[None])[0].clip(*model.limits), dtype), p, 0, posture
             )
 
-        shares = each(lambda some: list(map(image, some)), np.array_split(layout.members, WORKERS))
-        return Volume(layout.voxels(list(chain(*shares))), layout.grid)
+        return Volume(layout.voxels(list(map(image, layout.members))), layout.grid)
 
     def _moved(self, image: np.ndarray, p: int, before: int, after: int) -> np.ndarray:
         """An image of position `p`, from one posture to another."""

@@ -46,7 +46,8 @@ def _creep(fit: SliceFit, modes: np.ndarray, postures: Postures) -> float | None
     course = np.tensordot(solver, places, 1)
     creep = float(_rms_mm(design - design[0], course).max())
     scatter = np.sqrt(((places - np.tensordot(design[exhales], course, 1)) ** 2).sum(2).mean())
-    error = scatter * np.linalg.norm((design - design[0]) @ solver, axis=1).max()
+    since = design - design[0]
+    error = scatter * np.sqrt((since @ (solver @ solver.T) * since).sum(1).max())
     unclear = len(exhales) < _FEWEST_EXHALES or _CLEARLY * error > max(creep, _LEAST_CREEP_MM)
     return None if unclear else round(creep, 2)
 
