@@ -98,6 +98,7 @@ def test_help_loads_no_numerics():
     assert subprocess.call([sys.executable, "-c", script]) == 0
 
 
+@pytest.mark.slow
 def test_the_demo_beats_the_unsorted_scan_and_the_single_frame(tmp_path, monkeypatch):
     def smaller(**settings):
         sizes = {"volumes": 10, "pixel": 3.5} if "kind" in settings else {"positions": 6, "pixel": 4}

@@ -5,6 +5,7 @@ import shlex
 import shutil
 
 import numpy as np
+import pytest
 
 import respmotion
 from respmotion.io.images import write_volume
@@ -56,6 +57,7 @@ def write_inputs(subject, folder):
     return files | {f"VIEW{n}": f"us/view{n}.seq.nrrd" for n in range(2)}
 
 
+@pytest.mark.slow
 def test_every_example_runs(subject, command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     files, jobs = write_inputs(subject, tmp_path), set()

@@ -38,6 +38,7 @@ def assert_restored(folder, traced, states, shares):
     assert corrected.voxels.sum() == pytest.approx(true.voxels.sum(), rel=0.01)
 
 
+@pytest.mark.slow
 def test_a_gated_series_on_another_grid_restores_the_lesion(subject, command, tmp_path):
     motion = simulate_series(
         SimulateSettings(kind="phases", volumes=30), subject, around_lesion(subject, 48, 3.2)

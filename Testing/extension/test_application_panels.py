@@ -12,6 +12,7 @@ from respmotion.values import Grid, VolumeSeries
 from support.scenes import add_sequence, reopened, shown
 
 
+@pytest.mark.slow
 def test_two_views_in_the_scene_are_compounded(app, sorter, subject, tmp_path):
     sorter.open_everything()
     for n in range(2):
