@@ -131,6 +131,20 @@ def test_creep_and_a_cough_are_followed_and_reported(subject):
     assert [abs(coughing - cough["frame"]).min() <= 2 for cough in result.findings["coughs"]] == [True]
 
 
+def test_a_sigh_is_no_cough(plain):
+    angles, sizes = 0.45 * np.arange(280), np.ones(280)
+    sizes[140:154] = 5
+    weights = np.zeros((280, plain[1].motion.weights.shape[1]))
+    weights[:, 0], weights[:, 1] = sizes * (1 - np.cos(angles)), sizes * np.sin(angles)
+    weights[60, 1] = 7
+    model = replace(plain[1].motion, weights=weights, modes=np.ones_like(plain[1].motion.modes))
+    terms = SimpleNamespace(dimensions=2, slow=np.s_[0:0])
+    found = disturbances(
+        SimpleNamespace(model=model, terms=terms, lively=np.zeros((1, 3))), Postures.one(280)
+    )
+    assert [cough["frame"] for cough in found["coughs"]] == [60]
+
+
 def test_axial_slices_in_step_fail_a_check_that_gives_both_periods(subject, failed_checks, tmp_path):
     write_scan(tmp_path / "scan", made(subject, **IN_STEP | AXIAL | {"period": 3.78}).scan, 5)
     assert "Error bound" in failed_checks("reconstruct", tmp_path / "scan", output=tmp_path / "4d")

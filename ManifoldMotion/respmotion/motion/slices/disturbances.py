@@ -58,9 +58,11 @@ def _coughs(fit: SliceFit, modes: np.ndarray) -> list[dict[str, Any]]:
     states = fit.model.weights[:, lesser] - np.median(fit.model.weights[:, lesser], axis=0)
     deviations = np.percentile(abs(states), 68, axis=0) + 1e-9
     away = _rms_mm(states, modes[lesser])
-    frames = np.flatnonzero(
-        (np.linalg.norm(states / deviations, axis=1) > _UNUSUAL) & (away > _LEAST_COUGH_MM)
-    )
+    # A sigh leaves the usual path too, but only in proportion to its depth.
+    depth = fit.model.weights[:, 0]
+    deeper = ((depth - np.percentile(depth, 10)) / np.ptp(np.percentile(depth, [10, 80]))).clip(1)
+    unusual = np.linalg.norm(states / deviations, axis=1) > _UNUSUAL * deeper
+    frames = np.flatnonzero(unusual & (away > _LEAST_COUGH_MM * deeper))
     runs = np.split(frames, np.flatnonzero(np.diff(frames) > _ONE_COUGH_FRAMES) + 1) if len(frames) else []
     return [{"frame": int(run[away[run].argmax()]), "mm": round(float(away[run].max()), 2)} for run in runs]
 
