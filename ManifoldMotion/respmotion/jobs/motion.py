@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from respmotion.jobs.report import Report
+from respmotion.motion.slices.disturbances import LEAST_CREEP_MM
 from respmotion.reconstruction.result import Reconstruction
 from respmotion.values.motion import BOUND_OVER_RMS, TOLERATED_BOUND_MM
 
-_LEAST_CREEP_MM = 2.0  # the level of exhale wanders nearly as far
 _MOST_LISTED = 5
 _WAYS = (("to the right", "to the left"), ("to the front", "to the back"), ("to the feet", "to the head"))
 # By the part of `Uncertainty` that is largest.
@@ -72,7 +72,7 @@ def say_disturbances(findings: dict[str, Any], report: Report) -> None:
         report.say(
             "A shift of the patient through the slices cannot be measured here; the bounds leave it out."
         )
-    if (creep := findings.get("creep_mm") or 0) >= _LEAST_CREEP_MM:
+    if (creep := findings.get("creep_mm") or 0) >= LEAST_CREEP_MM:
         report.say(f"The organs crept by {creep:.1f} mm during the scan.")
     if coughs := findings.get("coughs"):
         frames = ", ".join(str(cough["frame"]) for cough in coughs[:_MOST_LISTED])

@@ -95,10 +95,8 @@ def _check(
         carried.imaged >= _MOSTLY_IMAGED,
         f"{1 - carried.imaged:.0%} of it lies or moves outside the slices, where its motion is not measured.",
     )
-    findings, largest = (
-        by_depth.result.findings,
-        max(carried.bound_parts, key=carried.bound_parts.__getitem__),
-    )
+    findings = by_depth.result.findings
+    largest = max(carried.bound_parts, key=carried.bound_parts.__getitem__)
     on_corrupt = np.isin(drawn_on, findings.get("corrupt_frames", [])).all()
     check_bounds(carried.bound_mm, findings, "drawn" if on_corrupt else largest, report)
     path = carried.trajectory - carried.centre

@@ -27,7 +27,6 @@ MOST_POSITIONS = 300  # the alignment's work grows with their cube
 _FLOW_SCALE = 0.5
 _LONGEST_STEP_FOR_SPEED_S = 0.5
 _CHECKED_POSITIONS = 6
-_POSTURE_EFFECT = 1.0
 
 
 def reconstruct_jointly(
@@ -97,7 +96,7 @@ def states_of(
 def _coordinates(found: SliceStates, fit: SliceFit) -> tuple[np.ndarray, np.ndarray]:
     """Each frame's breathing, and what else moves it: (frame, dimension) twice, scaled by how far they move."""
     weights, terms = fit.model.weights.astype(float), fit.terms
-    postures = _POSTURE_EFFECT * weights[:, terms.shifts]
+    postures = weights[:, terms.shifts]
     scaled = weights * fit.sizes / (fit.sizes[0] or 1)
     if not fit.through_plane:
         return found.alignment.states, np.hstack([scaled[:, terms.slow], postures])

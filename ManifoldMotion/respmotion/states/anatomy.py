@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from respmotion.states.continuity import cosine
 from respmotion.values import SliceScan, separable
 from respmotion.values.stack import Stack
 
@@ -19,6 +20,6 @@ def shares_anatomy(scan: SliceScan, stack: Stack) -> bool:
         return False
     shrink = separable.between(plane, coarse, _BLUR_MM)[1:]
     means = (separable.apply(shrink, scan.positions[p].images[:_IMAGES]).mean(0) for p in stack.members)
-    edges = [np.ravel(np.gradient(mean)) for mean in means]
-    cosines = [a @ b / (np.linalg.norm(a) * np.linalg.norm(b) or 1) for a, b in pairwise(edges)]
+    edges = [np.array(np.gradient(mean)) for mean in means]
+    cosines = [cosine(a, b) for a, b in pairwise(edges)]
     return bool(np.median(cosines) >= _ALIKE)

@@ -30,8 +30,8 @@ def likeness_to_next(
     means, changes = zip(*map(_mean_and_change, scan.positions, images, depths))
     likeness = np.full(len(images), np.nan)
     for p in (p for stack in scan.stacks for p in stack.members[:-1]):
-        if _cosine(means[p], means[p + 1]) >= _SAME_ANATOMY:
-            likeness[p] = _cosine(changes[p], changes[p + 1])
+        if cosine(means[p], means[p + 1]) >= _SAME_ANATOMY:
+            likeness[p] = cosine(changes[p], changes[p + 1])
     return likeness
 
 
@@ -64,7 +64,7 @@ def read_by_neighbours(
             change = _mean_and_change(scan.positions[before], images[before], found[before])[1]
             read = np.tensordot(images[p], change[0], 2).astype(float)
             # That is sound only if the two pictures then do change alike.
-            if _cosine(change, _mean_and_change(scan.positions[p], images[p], read)[1]) >= _SAME_CHANGE:
+            if cosine(change, _mean_and_change(scan.positions[p], images[p], read)[1]) >= _SAME_CHANGE:
                 found[p] = (read - read.mean()) * depths[p].std() / (read.std() or 1)
     return found
 
@@ -88,7 +88,7 @@ def opposed_positions(
     # A position that always met exhale, in a sweep in step with breathing, has no change to compare.
     moved = np.array([values.std() for values in own]) > _HARDLY * signal.std()
     opposed &= moved & np.roll(moved, -1)
-    follows = np.array([_cosine(a - a.mean(), b - b.mean()) for a, b in zip(own, depths)])
+    follows = np.array([cosine(a - a.mean(), b - b.mean()) for a, b in zip(own, depths)])
     minority = min(follows > _CLEARLY, follows < -_CLEARLY, key=lambda side: evidence[side].sum())
     if evidence[minority].sum() > _MOST_DISSENT:
         opposed |= minority
@@ -106,6 +106,6 @@ def _mean_and_change(
     return mean - mean.mean(), change
 
 
-def _cosine(a: np.ndarray, b: np.ndarray) -> float:
+def cosine(a: np.ndarray, b: np.ndarray) -> float:
     a, b = a.ravel().astype(float), b.ravel().astype(float)
     return float(a @ b / (np.linalg.norm(a) * np.linalg.norm(b) or 1))

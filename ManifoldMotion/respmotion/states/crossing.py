@@ -24,6 +24,8 @@ def with_later_stacks(
     explained: np.ndarray,
 ) -> tuple[list[int], np.ndarray, np.ndarray]:
     """The moves, shifts and verdicts of the stretches, with shifts between stacks that share no time."""
+    if len(scan.stacks) == 1:
+        return list(moves), shifts, explained
     stretch_of = np.searchsorted(moves, np.arange(len(scan)), side="right")
     places = shifts[stretch_of]
 

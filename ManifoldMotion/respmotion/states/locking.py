@@ -74,9 +74,14 @@ def _scaled_alike(
     return maps
 
 
-def _explained(scan: SliceScan, trace: np.ndarray, depth: np.ndarray) -> float:
-    trace, depth = about_own_mean(scan, trace), about_own_mean(scan, depth)
+def explained_share(trace: np.ndarray, depth: np.ndarray) -> float:
+    """Of the variance of `depth` (frame,), by a mixture of the channels of `trace` (frame, channel)."""
+    trace = trace - trace.mean(0)
     return float((trace @ np.linalg.lstsq(trace, depth, rcond=None)[0]).var() / depth.var())
+
+
+def _explained(scan: SliceScan, trace: np.ndarray, depth: np.ndarray) -> float:
+    return explained_share(about_own_mean(scan, trace), about_own_mean(scan, depth))
 
 
 def _waveform(

@@ -31,7 +31,7 @@ def find_postures(scan: SliceScan, views: Sequence[Stillness]) -> tuple[Postures
     count = len(scan)
     scan, views, frames = while_breathing(scan, views)
     through = _through(scan)
-    moves = _at_changes_of_stack(scan, _moves(scan, views, through))
+    moves = _away_from_stack_ends(scan, _moves(scan, views, through))
     if scan.in_turn:
         moves, shifts = shifts_in_turn(scan, views, moves)
         explained = np.ones(len(shifts), bool)
@@ -132,7 +132,7 @@ def _moves(scan: SliceScan, views: Sequence[Stillness], through: Sequence[bool])
     return sorted(moves)
 
 
-def _at_changes_of_stack(scan: SliceScan, moves: Sequence[int]) -> list[int]:
+def _away_from_stack_ends(scan: SliceScan, moves: Sequence[int]) -> list[int]:
     """Without the moves right beside a stack's start or end, which too few slices show; see `with_later_stacks`."""
     frames = [np.concatenate([scan.positions[p].frames for p in stack.members]) for stack in scan.stacks]
     ends = np.array([(own.min(), own.max() + 1) for own in frames])

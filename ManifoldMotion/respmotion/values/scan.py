@@ -63,9 +63,7 @@ class SliceScan:
     modality: str = "MR"
     notes: tuple[str, ...] = ()
     patient: Patient = Patient()
-    cut_from: tuple[int, int] | None = (
-        None  # of a scan read in part: the first frame kept, and how many there were
-    )
+    cut_from: tuple[int, int] | None = None  # if read in part: the first frame kept, and how many there were
 
     def __post_init__(self) -> None:
         frames = np.sort(np.concatenate([position.frames for position in self.positions]))

@@ -7,6 +7,7 @@ from scipy.spatial import KDTree
 from respmotion.motion.slices.equations import ModeEquations
 from respmotion.motion.slices.reading import Reading
 from respmotion.states.finding import SliceStates
+from respmotion.states.locking import explained_share
 from respmotion.values import SliceScan, separable
 
 # Of a position's states, with and without others to check them by.
@@ -17,9 +18,7 @@ _SHIFT_ERROR, _UNSEEN_SHIFT_ERROR = 0.06, 0.3  # of a shift, with and without al
 _GAPPED = 1.25  # spacing over thickness
 _ORDINARY_MISFIT, _A_MISFIT, _MOST_SHARE = 4.0, 0.06, 5.0  # the last two in units of the depth's variance
 _LEAST_GUESS_MM = 2.0
-_USUAL_DEPTHS = (
-    0.25  # by which the log of a position's spread differs from the others' through breathing alone
-)
+_USUAL_DEPTHS = 0.25  # by which breathing alone sets the log of a position's spread apart from the others'
 _GAP_SHARE = 0.15  # of the way from the nearest state that a position did sample
 _UNEXPLAINED_MM = 0.28  # what no mode holds even in a well sampled state, such as the pulse
 _EVIDENCE_MM3 = 41000.0  # from the structure in a mm^3 to the precision of the modes there
@@ -39,12 +38,7 @@ def calibrated(reading: Reading, scan: SliceScan) -> np.ndarray:
 
 
 def borne_out(trace: np.ndarray | None, states: np.ndarray) -> bool:
-    if trace is None:
-        return False
-    design = trace - trace.mean(0)
-    return bool(
-        (design @ np.linalg.lstsq(design, states[:, 0], rcond=None)[0]).var() > _FOLLOWS * states[:, 0].var()
-    )
+    return trace is not None and explained_share(trace, states[:, 0]) > _FOLLOWS
 
 
 def shift_error(found: SliceStates) -> float:

@@ -8,7 +8,8 @@ from respmotion.motion.slices.fit import SliceFit
 from respmotion.states.postures import Postures
 
 _AT_EXHALE = 20  # per cent of the frames
-_FEWEST_EXHALES, _CLEARLY, _LEAST_CREEP_MM = 20, 4.0, 2.0  # the creep must be that many standard errors
+LEAST_CREEP_MM = 2.0  # the level of exhale wanders nearly as far
+_FEWEST_EXHALES, _CLEARLY = 20, 4.0  # the creep must be that many standard errors
 _UNUSUAL, _LEAST_COUGH_MM = 5.0, 2.0  # deviations
 _ONE_COUGH_FRAMES = 12
 
@@ -44,11 +45,11 @@ def _creep(fit: SliceFit, modes: np.ndarray, postures: Postures) -> float | None
     places = np.tensordot(weights[exhales], modes, 1) + postures.shifts[postures.of_frame[exhales], None]
     solver = np.linalg.pinv(design[exhales])
     course = np.tensordot(solver, places, 1)
-    creep = float(_rms_mm(design - design[0], course).max())
-    scatter = np.sqrt(((places - np.tensordot(design[exhales], course, 1)) ** 2).sum(2).mean())
     since = design - design[0]
+    creep = float(_rms_mm(since, course).max())
+    scatter = np.sqrt(((places - np.tensordot(design[exhales], course, 1)) ** 2).sum(2).mean())
     error = scatter * np.sqrt((since @ (solver @ solver.T) * since).sum(1).max())
-    unclear = len(exhales) < _FEWEST_EXHALES or _CLEARLY * error > max(creep, _LEAST_CREEP_MM)
+    unclear = len(exhales) < _FEWEST_EXHALES or _CLEARLY * error > max(creep, LEAST_CREEP_MM)
     return None if unclear else round(creep, 2)
 
 
