@@ -152,7 +152,8 @@ slicerMacroBuildScriptedModule(
     respmotion/motion/slices/disturbances.py
     respmotion/motion/slices/equations.py
     respmotion/motion/slices/fit.py
-    respmotion/motion/slices/offsets.py
+    respmotion/motion/slices/levels.py
+  respmotion/motion/slices/offsets.py
     respmotion/motion/slices/reading.py
     respmotion/motion/slices/reference.py
     respmotion/motion/slices/scales.py

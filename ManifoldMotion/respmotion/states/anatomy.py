@@ -1,10 +1,13 @@
 """Whether neighbouring positions show the same anatomy, as they must to show motion through their planes."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
 
 from respmotion.states.continuity import cosine
+from respmotion.states.features import binned_plane
+from respmotion.states.measuring import thinned
 from respmotion.values import SliceScan, separable
 from respmotion.values.stack import Stack
 
@@ -12,6 +15,7 @@ _BLUR_MM = 6.0
 _IMAGES = 8
 # The correlation of their edges: about 0.8 at 8 mm apart. Brightness alone would match in any two views of a chest.
 _ALIKE = 0.45
+_ZIGZAG_BLUR_MM, _ZIGZAG_IMAGES = 4.0, 40
 
 
 def shares_anatomy(scan: SliceScan, stack: Stack) -> bool:
@@ -23,3 +27,24 @@ def shares_anatomy(scan: SliceScan, stack: Stack) -> bool:
     edges = [np.array(np.gradient(mean)) for mean in means]
     cosines = [cosine(a, b) for a, b in pairwise(edges)]
     return bool(np.median(cosines) >= _ALIKE)
+
+
+def zigzag(scan: SliceScan, images: Sequence[np.ndarray]) -> float:
+    """How far the positions' mean images differ as if by breathing, in deviations of the breathing within them.
+
+        median over p of |c_p . (M_p - (M_p-1 + M_p+1) / 2)| / sigma_p
+
+    M_p is the mean of position p's binned `images`, c_p their main component, and sigma_p their spread along it.
+    """
+    stack = scan.stacks[0]
+    if len(stack.members) < 3 or not shares_anatomy(scan, stack):
+        return 0.0
+    plane = binned_plane(scan.positions[stack.members[0]])
+    shrink = separable.between(plane, plane.coarsened(_ZIGZAG_BLUR_MM), _ZIGZAG_BLUR_MM)[1:]
+    small = [separable.apply(shrink, thinned(images[p], _ZIGZAG_IMAGES)) for p in stack.members]
+    steps, found = np.diff([own.mean(0) for own in small], 2, axis=0) / 2, []
+    for own, step in zip(small[1:], steps):
+        rows = (own - own.mean(0)).reshape(len(own), -1)
+        squares, courses = np.linalg.eigh(rows @ rows.T)
+        found.append(abs(courses[:, -1] @ rows @ step.ravel()) * np.sqrt(len(rows)) / (squares[-1] + 1e-20))
+    return float(np.median(found))

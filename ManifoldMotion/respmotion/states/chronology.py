@@ -1,13 +1,15 @@
 """The order in which a scan's slices were taken, read from the breathing if the files do not say."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from respmotion.values import SliceScan
+from respmotion.values import SliceScan, Timing
 
 _FEWEST_POSITIONS, _FEWEST_SWEEPS = 5, 8
 _SMOOTH = 0.25  # of the variance is missed by the mean of the slices before and after; 1.5 in a wrong order
+_ROUGH = 0.8  # is still an order, in a sweep that keeps step: positions at rest add little but noise
 _NOMINAL_BREATH_S = 4.0
 _BRISK_S = 0.5
 
@@ -24,8 +26,14 @@ class Chronology(NamedTuple):
     def by_frame(self, in_order: np.ndarray) -> np.ndarray:
         return in_order[np.argsort(self.order)]
 
+    def timed(self, scan: SliceScan) -> SliceScan:
+        """With its frames in this order, and these times."""
+        turns = np.argsort(self.order)
+        positions = tuple(replace(position, frames=turns[position.frames]) for position in scan.positions)
+        return replace(scan, positions=positions, timing=Timing("per-slice", "inferred", self.times))
 
-def chronology_of(scan: SliceScan, depth: np.ndarray) -> Chronology | None:
+
+def chronology_of(scan: SliceScan, depth: np.ndarray, in_step: bool = False) -> Chronology | None:
     """Without slice times, the one of the scanners' usual orders in which `depth` (frame,) runs smoothly, if any."""
     if (times := scan.timing.slice_times) is not None:
         return Chronology(np.arange(len(scan)), times)
@@ -48,7 +56,7 @@ def chronology_of(scan: SliceScan, depth: np.ndarray) -> Chronology | None:
         return float(np.mean((np.diff(depth[np.argsort(turns(sweep))], 2) / 2) ** 2))
 
     best = min(_usual_sweeps(count), key=roughness)
-    if roughness(best) > _SMOOTH:
+    if roughness(best) > (_ROUGH if in_step else _SMOOTH):
         return None
     order = np.argsort(turns(best))
     radians = np.diff(depth[order]).std()  # of a breath, from one slice to the next

@@ -11,6 +11,7 @@ from respmotion.states.brightness import evened, slice_gains
 from respmotion.states.depth import SliceDepths, slice_depths
 from respmotion.states.features import binned
 from respmotion.states.measuring import Measured, measure
+from respmotion.states.pace import slid_through_the_breath
 from respmotion.states.postures import Postures
 from respmotion.states.screening import can_be_screened, screen_steadied
 from respmotion.states.shifts import drift_of, find_postures, shift_between
@@ -76,6 +77,8 @@ def find_states(
     timed = scan.timing.slice_times is not None
     trace = None if navigator is None else np.column_stack([navigator, np.gradient(navigator) * timed])
     alignment = align(steadied, measured, first, trace, inhale_frame, _nuisance(postures, drift))
+    if changed_at is not None and slid_through_the_breath(scan, alignment.signal, changed_at):
+        changed_at = None
     return SliceStates(even, steadied, postures, first, measured, alignment, gains, changed_at, trace)
 
 

@@ -16,7 +16,7 @@ _BETWEEN = 0.15  # the share of breathing's variance that lies between positions
 _FOLLOWS = 0.7  # the share of the variance within positions that a navigator must explain
 # What the waveform's own variance misses: a share of each offset, and a little more.
 _SHARE_MISSED, _LEAST_MISSED = 0.15, 0.08
-_UNKNOWN = 1.0  # the variance of offsets that nothing can mend: all of breathing's
+UNKNOWN_VARIANCE = 1.0  # of offsets that nothing can mend: all of breathing's
 
 
 def mended_offsets(
@@ -43,7 +43,7 @@ def mended_offsets(
     elif hz := rate_in_step(scan, depth):
         trace, variance = _waveform(scan, first, depth, features.sound, hz)
     else:
-        return unmended, np.full(len(maps), _UNKNOWN)
+        return unmended, np.full(len(maps), UNKNOWN_VARIANCE)
     rows, within = features.sound[: len(trace)], scan.first(len(trace))
     causes, effects = (about_own_mean(within, values[: len(trace)])[rows] for values in (trace, states))
     drive = np.linalg.lstsq(causes, effects, rcond=None)[0]

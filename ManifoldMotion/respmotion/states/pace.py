@@ -118,10 +118,15 @@ def has_one_profile(scan: SliceScan, depth: np.ndarray) -> bool:
     return bool(strengths[0] ** 2 > _ONE_PROFILE * (strengths**2).sum() and evenness < _EVEN_PROFILE)
 
 
-def looks_in_step(scan: SliceScan, depth: np.ndarray) -> bool:
-    """Whether the positions' offsets are in doubt, since the sweep lasts about a whole number of breaths."""
+def looks_in_step(scan: SliceScan, depth: np.ndarray, zigzags: bool) -> bool:
+    """Whether the positions' offsets are in doubt, since the sweep lasts about a whole number of breaths.
+
+    zigzags: whether the anatomy says so
+    """
     if scan.in_turn or len(scan.positions) < _FITTED_SLICES_A_BREATH or scan.counts.min() < _FEWEST_SWEEPS:
         return False
+    if zigzags:
+        return True
     within = about_own_mean(scan, depth)
     if _rms_rate(within) * len(scan.positions) < _FEWEST_CYCLES:
         return False
@@ -134,6 +139,17 @@ def looks_in_step(scan: SliceScan, depth: np.ndarray) -> bool:
     # In exact step the positions' means hold the rhythm itself, and the peak of what is left may lie anywhere.
     no_rhythm = _share_near(within, sweep / len(scan.positions) / breath) < _RHYTHMIC
     return bool((near or no_rhythm) and hidden_share(scan, depth) > _MUCH_HIDDEN)
+
+
+def slid_through_the_breath(scan: SliceScan, depth: np.ndarray, frame: int) -> bool:
+    """Whether from `frame` on, some positions met deeper breathing than before, and others shallower.
+
+    Their pictures then change for good, although the patient has not.
+    """
+    sides = [np.split(depth[p.frames], [np.searchsorted(p.frames, frame)]) for p in scan.positions]
+    sides = [(before, after) for before, after in sides if len(before) and len(after)]
+    within = np.mean([side.var() for pair in sides for side in pair])
+    return bool(np.var([after.mean() - before.mean() for before, after in sides]) > within)
 
 
 def _rms_rate(values: np.ndarray) -> float:

@@ -24,6 +24,7 @@ _CLEARLY = 4.0  # times the scatter of one slice's reading, over the root of the
 _INDEPENDENT = 16  # at most: what breathing adds to the readings does not average out
 _MOST_MOVES = 30
 _EXPLAINED = 0.3  # of the squared difference, by a shift
+_UPRIGHT, _ORGANS_ALONE = 0.95, 0.35  # a cosine, and the share of the squared difference that is left
 
 
 def find_postures(scan: SliceScan, views: Sequence[Stillness]) -> tuple[Postures, np.ndarray]:
@@ -237,7 +238,11 @@ def shift_between(
         return np.zeros(3), False
     pairs, through = zip(*shared)
     shift = translation(pairs, through)
-    return shift, misfit(pairs, through, shift) < (1 - _EXPLAINED) * misfit(pairs, through, np.zeros(3))
+    left, before = (misfit(pairs, through, own) for own in (shift, np.zeros(3)))
+    # A sweep that nearly keeps step slides slowly through the breath, which moves the organs but not the ribs.
+    if abs(shift[2]) > _UPRIGHT * np.linalg.norm(shift) and left > max(_ORGANS_ALONE * before, 1):
+        return np.zeros(3), False
+    return shift, left < (1 - _EXPLAINED) * before
 
 
 def _in_sweeps(

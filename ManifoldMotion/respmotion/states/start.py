@@ -1,6 +1,7 @@
 """First guesses at each position's states, from which the alignment descends."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from scipy import linalg
@@ -8,6 +9,8 @@ from scipy import linalg
 from respmotion.manifold.cues import TimeCue
 from respmotion.manifold.maps import Features
 from respmotion.states.neighbours import NeighbourCue
+
+_MEMORY = 0.6
 
 
 def _whitened(values: np.ndarray) -> np.ndarray:
@@ -26,14 +29,13 @@ def _handed_on(
 ) -> list[np.ndarray]:
     """From one position outwards, each read with the motion of the one before."""
     found = {start: states}
-    for p in (*range(start + 1, len(scores)), *range(start - 1, -1, -1)):
-        # From the nearest position that moves at all: a blank one has nothing to hand on.
-        towards_start = range(p - 1, start, -1) if p > start else range(p + 1, start)
-        before = next((q for q in towards_start if scores[q].any()), start)
-        motion = np.linalg.lstsq(found[before], scores[before], rcond=None)[0] @ cue.modes[before]
-        found[p] = _whitened(
-            scores[p] @ (cue.modes[p] @ (motion / (1 / cue.trust[p] + 1 / cue.trust[before])).T)
-        )
+    for way in (range(start, len(scores)), range(start, -1, -1)):
+        motion = np.zeros((states.shape[1], cue.trust.shape[1]))
+        for before, p in pairwise(way):
+            own = np.linalg.lstsq(found[before], scores[before], rcond=None)[0] @ cue.modes[before]
+            # Earlier ones count too, since a position that is blank, or always met exhale, has nothing to hand on.
+            motion = _MEMORY * motion + own / (1 / cue.trust[p] + 1 / cue.trust[before])
+            found[p] = _whitened(scores[p] @ (cue.modes[p] @ motion.T))
     return [found[p] for p in range(len(scores))]
 
 
@@ -43,12 +45,11 @@ def first_states(
     depths: Sequence[np.ndarray],
     evidence: np.ndarray,
     dimensions: int,
-    axial: bool,
 ) -> list[np.ndarray]:
     """For one stack. Depth alone will not do: the front of the chest rises while the diaphragm descends."""
     scores = [features.values[features.members[p], : cue.modes.shape[1]] for p in cue.members]
-    own, start = [_whitened(depths[p][:, None]) for p in cue.members], int(evidence[cue.members].argmax())
-    first = own if axial else _handed_on(scores, cue, start, own[start])
+    start = int(evidence[cue.members].argmax())
+    first = _handed_on(scores, cue, start, _whitened(depths[cue.members[start]][:, None]))
     if dimensions == 1:
         return first
     # The second dimension is the motion that is left in most positions, which the heartbeat is not.
@@ -63,7 +64,7 @@ def first_states(
         rest @ (modes @ (pattern * np.sqrt(trust))) for rest, modes, trust in zip(rests, cue.modes, cue.trust)
     ]
     both = [np.column_stack([a, _whitened(b[:, None])]) for a, b in zip(first, second)]
-    return both if axial else _handed_on(scores, cue, start, both[start])
+    return _handed_on(scores, cue, start, both[start])
 
 
 def next_dimension(features: Features, states: np.ndarray, time: TimeCue) -> np.ndarray:

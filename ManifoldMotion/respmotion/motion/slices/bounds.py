@@ -5,6 +5,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from respmotion.motion.slices.equations import ModeEquations
+from respmotion.motion.slices.offsets import is_axial
 from respmotion.motion.slices.reading import Reading
 from respmotion.states.finding import SliceStates
 from respmotion.states.locking import explained_share
@@ -55,14 +56,15 @@ def of_misfits(misfits: np.ndarray, usable: np.ndarray, size_mm: float) -> np.nd
 
 
 def shared_errors(
-    states: np.ndarray, offset_variance: np.ndarray, scan: SliceScan, checked: bool
+    states: np.ndarray, offset_variance: np.ndarray, found: SliceStates, checked: bool
 ) -> np.ndarray:
     """The variance of each frame's depth that comes from its position's scale and offset: (frame,).
 
     checked: whether the rhythm or a trace ties each position to the others
     """
-    from_exhale = states[:, 0] - np.percentile(states[:, 0], 10)
-    scale = _SCALE_ERROR if checked else _LONE_SCALE_ERROR
+    scan, from_exhale = found.scan, states[:, 0] - np.percentile(states[:, 0], 10)
+    unsorted = found.in_step and is_axial(scan.stacks[0])
+    scale = _SCALE_ERROR if checked and not unsorted else _LONE_SCALE_ERROR
     if scan.in_turn and not checked:
         spreads = np.array([states[position.frames, 0].std() for position in scan.positions]) + 1e-6
         unusual = (abs(np.log(spreads / np.median(spreads))) - _USUAL_DEPTHS).clip(0, 1)

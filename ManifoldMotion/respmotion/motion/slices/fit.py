@@ -6,12 +6,12 @@ I_n is slice n, V the reference of its stack, U the modes, and w_n the weights t
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from respmotion.motion.slices import bounds
 from respmotion.motion.slices.equations import Contribution, ModeEquations, contribution_of, differences_on
+from respmotion.motion.slices.levels import Level, levels_for
 from respmotion.motion.slices.offsets import in_doubt, is_axial, offsets_of, unmended_variance
 from respmotion.motion.slices.reading import Reading, from_rhythm, read_states
 from respmotion.motion.slices.reference import summed_by_entry
@@ -27,21 +27,11 @@ from respmotion.values import Grid, SliceScan, Volume, separable
 from respmotion.values.motion import MotionModel, Uncertainty
 
 
-class _Level(NamedTuple):
-    pixel_mm: float
-    node_mm: float
-    alone: int  # steps of the modes alone
-    rounds: int  # of states and modes
-
-
-_LEVELS = (_Level(10, 24, 3, 4), _Level(5, 16, 2, 8))
-_FIELD_OF_VIEW_MM = 200.0  # a smaller one is fitted at levels that are as much finer
 _SLICES_A_STEP, _FEWEST_A_POSITION = 900, 12
 _SETTLING_STEPS = 3
 _MENDING_ROUNDS = (2, 7)  # of each level
 # Position by position, only neighbours set the scale, and that spreads slowly; most slowly in axial slices.
-_MOMENTUM, _MORE_ROUNDS = 0.8, (4, 2)
-_MANY_SAMPLES, _FEW_ROUNDS = 70, 3  # with so many at each position, the alignment leaves little to refine
+_MOMENTUM = 0.8
 # A pixel's worth against the rhythm, which tells most where other positions' slices come just before and after.
 _WORTH_IF_TIED, _WORTH, _WORTH_IN_TURN = 0.015, 0.05, 0.1
 _OTHER_STACKS = 3.0  # times that stack's variance, since they are left as they were
@@ -61,19 +51,13 @@ class SliceFit:
 def fit_slices(found: SliceStates) -> SliceFit:
     """Starts from the alignment's states."""
     fit = _Fit(found)
-    grid = found.scan.stacks[0].grid
-    finer = min(1, np.sqrt(np.prod((grid.spacing * grid.shape)[1:])) / _FIELD_OF_VIEW_MM)
-    slow = found.scan.in_turn and is_axial(found.scan.stacks[0])
-    long = not found.scan.in_turn and np.median(found.scan.counts) >= _MANY_SAMPLES
-    more = zip(_LEVELS, (slow * _MORE_ROUNDS[0], found.scan.in_turn * _MORE_ROUNDS[1]))
-    levels = [level._replace(rounds=_FEW_ROUNDS if long else level.rounds + extra) for level, extra in more]
+    slow, levels = found.scan.in_turn and is_axial(found.scan.stacks[0]), levels_for(found)
     steps = [(level, n) for level in levels for n in range(-level.alone, level.rounds)]
     for level, n in track(steps, "Fitting the 3D motion"):
         if n == -level.alone:
-            pixel_mm = max(finer * level.pixel_mm, grid.spacing[1:].min())
-            fit.begin_level(pixel_mm, max(finer, 0.75) * level.node_mm)
+            fit.begin_level(level)
         # At first the reference is each position's mean image, which is in that position's mean state.
-        first = level is levels[0]
+        first = level is levels[0] and not level.across_mm
         if first and n == 0:
             fit.settle_reference()
         if n >= 0 and fit.through_plane:  # positions that share no anatomy cannot correct each other's states
@@ -99,17 +83,18 @@ class _Fit:
         self.expected_modes[self.terms.shifts] = -found.postures.shifts[1:]
         self.nodes: Grid | None = None
         self.mended = 0.0  # the mean square of the offsets that were found in the first stack
-        self.offset_variance = unmended_variance(found, self.states)
+        self.offset_variance = unmended_variance(found, self.states, self.through_plane)
 
-    def begin_level(self, pixel_mm: float, node_mm: float) -> None:
-        before, self.nodes = self.nodes, _covering(self.scan).coarsened(node_mm)
+    def begin_level(self, level: Level) -> None:
+        before, self.nodes = self.nodes, _covering(self.scan).coarsened(level.node_mm)
+        self.level = level
         if before is None:
             self.modes = np.tile(self.expected_modes, (int(np.prod(self.nodes.shape)), 1, 1))
         else:
             finer = separable.apply(separable.between(before, self.nodes), _on(before, self.modes))
             self.modes = np.ascontiguousarray(np.moveaxis(finer.reshape(*finer.shape[:2], -1), -1, 0))
         self.differences = differences_on(self.nodes)
-        self.views = views_of(self.scan, self.found.steadied, self.nodes, pixel_mm, self.scale)
+        self.views = views_of(self.scan, self.found.steadied, self.nodes, level, self.scale)
         self.samples = list(map(self._telling, self.views))
         if self.modes.any():
             self.settle_reference()
@@ -136,7 +121,8 @@ class _Fit:
         def compare(p: int) -> tuple[tuple[int, np.ndarray], Contribution | None]:
             view, samples = self.views[p], self.samples[p]
             own = weights[view.frames[samples]]
-            centred = own - own.mean(0)
+            # Only a coarse reference lets the differences between positions speak of motion.
+            centred = own if self.level.across_mm else own - own.mean(0)
             if about_own_mean:
                 own[:, self.terms.breathing] = centred[:, self.terms.breathing]
             seen = view.compare(self.modes, own, samples)
@@ -222,7 +208,7 @@ class _Fit:
         precisions = bounds.calibrated(reading, scan) * usable[:, None, None]
         covariances = self._with_rhythm(own, precisions, usable)[1]
         checked = self.tied or bounds.borne_out(self.trace, self.states)
-        covariances[:, 0, 0] += bounds.shared_errors(self.states, self.offset_variance, scan, checked)
+        covariances[:, 0, 0] += bounds.shared_errors(self.states, self.offset_variance, self.found, checked)
         lively = _liveliest(self.modes[:, 0], self.equations.structure)
         sizes = np.sqrt((self.modes[lively] ** 2).sum(2).mean(0))
         slopes, count = terms.slopes(self.states), len(sizes)

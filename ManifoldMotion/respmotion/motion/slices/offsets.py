@@ -13,6 +13,7 @@ from respmotion.motion.nodes import node_weights
 from respmotion.motion.slices.reference import Reference
 from respmotion.motion.slices.switches import jump_equations
 from respmotion.states.finding import SliceStates
+from respmotion.states.locking import UNKNOWN_VARIANCE
 from respmotion.values import Grid, SliceScan, separable
 from respmotion.values.stack import Stack
 
@@ -22,6 +23,7 @@ _ROUGHNESS, _AXIAL_ROUGHNESS = 0.06, 0.03
 _STEPS = 10
 _GROWTH = 0.5  # the deviation of a factor on all offsets, which the waveform tells least well
 _UNCHECKED = 10.0  # offsets that nothing holds shrink in the fit, to as little as a quarter of the truth
+_AXIAL_MISSED = 1.5
 _LESSER_VARIANCES = (1.0, 0.3)  # of the other dimensions' offsets, which have no rest at exhale to go by
 _OWN = 0.35  # of the variance that the waveform states, the share that such a factor leaves
 _UNSTEADY = (1, 4, 16, 64)  # times the usual variance in depth: the level of exhale may wander far
@@ -65,8 +67,11 @@ def offsets_of(
     return offsets.reshape(-1, dimensions), np.diag(centring @ left[::dimensions, ::dimensions] @ centring)
 
 
-def unmended_variance(found: SliceStates, states: np.ndarray) -> np.ndarray:
+def unmended_variance(found: SliceStates, states: np.ndarray, through_plane: bool) -> np.ndarray:
     """Of each position's offset in depth, where anatomy has had no say: (position,)."""
+    timed = found.offset_variance.min() < UNKNOWN_VARIANCE
+    if found.in_step and timed and through_plane and is_axial(found.scan.stacks[0]):
+        return _AXIAL_MISSED * found.offset_variance  # their steps tell less than the waveform did
     return found.offset_variance + found.in_step * _UNCHECKED * (1 + _growth(found.scan, states)[:, 0] ** 2)
 
 

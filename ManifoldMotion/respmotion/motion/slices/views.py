@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from respmotion.motion.nodes import node_weights
+from respmotion.motion.slices.levels import Level
 from respmotion.motion.slices.reference import Reference
 from respmotion.parallel import each
 from respmotion.states.anatomy import shares_anatomy
@@ -80,16 +81,18 @@ class View:
         return np.reciprocal(squares, out=squares), variance
 
 
-def views_of(scan: SliceScan, steadied: SliceScan, nodes: Grid, mm: float, scale: float) -> list[View]:
-    """Of every position, at about `mm` a pixel, with intensities divided by `scale`."""
+def views_of(scan: SliceScan, steadied: SliceScan, nodes: Grid, level: Level, scale: float) -> list[View]:
+    """Of every position, with intensities divided by `scale`."""
     return [
-        view for stack in scan.stacks for view in _views_of_stack(scan, steadied, stack, nodes, mm, scale)
+        view for stack in scan.stacks for view in _views_of_stack(scan, steadied, stack, nodes, level, scale)
     ]
 
 
 def _views_of_stack(
-    scan: SliceScan, steadied: SliceScan, stack: Stack, nodes: Grid, mm: float, scale: float
+    scan: SliceScan, steadied: SliceScan, stack: Stack, nodes: Grid, level: Level, scale: float
 ) -> list[View]:
+    mm = level.pixel_mm
+
     def shrunk(p: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         position, plane = scan.positions[p], scan.positions[p].plane.coarsened(mm)
         matrices = separable.between(position.plane, plane, _BLUR * mm)[1:]
@@ -103,7 +106,7 @@ def _views_of_stack(
     images, means, evidence = zip(*each(shrunk, stack.members))
     thickness = scan.positions[stack.members[0]].plane.spacing[0]
     # Overlapping slices hold no more detail than half their thickness.
-    reference = Reference(stack, list(means), (max(thickness, 0.9 * mm) / 2, mm, mm))
+    reference = Reference(stack, list(means), (max(thickness / 2, 0.45 * mm, level.across_mm), mm, mm))
     through = float(shares_anatomy(steadied, stack))
     least = np.quantile(evidence, 1 - _KEPT)
 
