@@ -27,6 +27,7 @@ MOST_POSITIONS = 300  # the alignment's work grows with their cube
 _FLOW_SCALE = 0.5
 _LONGEST_STEP_FOR_SPEED_S = 0.5
 _CHECKED_POSITIONS = 6
+_SHARED_LAG = 0.75  # position by position: the share of one's reading of the lag that holds for the others
 
 
 def reconstruct_jointly(
@@ -52,6 +53,8 @@ def reconstruct_jointly(
     # The alignment knows which mixture of the states is the diaphragm's descent, and which end is inhale.
     design = with_one(driving)
     mixture = np.linalg.lstsq(design[own], found.alignment.signal[own], rcond=None)[0]
+    if scan.in_turn and fit.through_plane:
+        states[:, 2 : breathing.shape[1]] *= _SHARED_LAG
     signal = from_exhale_to_inhale(
         breathing @ mixture[1 : 1 + breathing.shape[1]] if fit.through_plane else found.alignment.signal
     )

@@ -14,6 +14,7 @@ from respmotion.values import SliceScan
 _MOST_BREATHS = 60  # the fit's work grows with their cube, and the offsets are the same throughout
 _BETWEEN = 0.15  # the share of breathing's variance that lies between positions, from which they are in step
 _FOLLOWS = 0.7  # the share of the variance within positions that a navigator must explain
+_CHECKS = 0.8  # and of all the variance, to count as a check
 # What the waveform's own variance misses: a share of each offset, and a little more.
 _SHARE_MISSED, _LEAST_MISSED = 0.15, 0.08
 UNKNOWN_VARIANCE = 1.0  # of offsets that nothing can mend: all of breathing's
@@ -74,14 +75,19 @@ def _scaled_alike(
     return maps
 
 
-def explained_share(trace: np.ndarray, depth: np.ndarray) -> float:
+def borne_out(trace: np.ndarray | None, states: np.ndarray) -> bool:
+    """Whether the trace follows the first of `states` (frame, dimension) well enough to be a check on it."""
+    return trace is not None and _explained_share(trace, states[:, 0]) > _CHECKS
+
+
+def _explained_share(trace: np.ndarray, depth: np.ndarray) -> float:
     """Of the variance of `depth` (frame,), by a mixture of the channels of `trace` (frame, channel)."""
     trace = trace - trace.mean(0)
     return float((trace @ np.linalg.lstsq(trace, depth, rcond=None)[0]).var() / depth.var())
 
 
 def _explained(scan: SliceScan, trace: np.ndarray, depth: np.ndarray) -> float:
-    return explained_share(about_own_mean(scan, trace), about_own_mean(scan, depth))
+    return _explained_share(about_own_mean(scan, trace), about_own_mean(scan, depth))
 
 
 def _waveform(

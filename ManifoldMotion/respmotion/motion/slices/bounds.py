@@ -1,5 +1,7 @@
 """How far a fitted model may be from the truth. The constants were set on simulated scans (docs/motion.md)."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
@@ -8,14 +10,16 @@ from respmotion.motion.slices.equations import ModeEquations
 from respmotion.motion.slices.offsets import is_axial
 from respmotion.motion.slices.reading import Reading
 from respmotion.states.finding import SliceStates
-from respmotion.states.locking import explained_share
 from respmotion.values import SliceScan, separable
+from respmotion.values.motion import MotionModel, Uncertainty
 
 # Of a position's states, with and without others to check them by.
 _SCALE_ERROR, _LONE_SCALE_ERROR = 0.025, 0.06
 _OFFSETS_LEFT, _UNTIMED_OFFSETS_LEFT = 0.33, 0.65  # of their variance, once the fit has checked them
-_FOLLOWS = 0.8  # the share of the depth's variance that a trace must explain, to count as a check
-_SHIFT_ERROR, _UNSEEN_SHIFT_ERROR = 0.06, 0.3  # of a shift, with and without all its directions well seen
+_SHIFT_ERROR, _ROUGH_SHIFT_ERROR = 0.06, 0.3  # of a shift, with and without all its directions well seen
+_UNSEEN_SHIFT, _USUAL_SHIFT_MM = 1.5, 5.0  # its part through the slices, as a share of the rest, and at most
+_CREEP_IN_A_MINUTE_MM = 0.8  # assumed; it grows with the root of the time, to 3.6 mm in 20 minutes
+_SLICE_S = 0.3  # assumed, without times
 _GAPPED = 1.25  # spacing over thickness
 _ORDINARY_MISFIT, _A_MISFIT, _MOST_SHARE = 4.0, 0.06, 5.0  # the last two in units of the depth's variance
 _LEAST_GUESS_MM = 2.0
@@ -38,15 +42,44 @@ def calibrated(reading: Reading, scan: SliceScan) -> np.ndarray:
     return reading.precisions / excess.clip(0.05)[:, None, None]
 
 
-def borne_out(trace: np.ndarray | None, states: np.ndarray) -> bool:
-    return trace is not None and explained_share(trace, states[:, 0]) > _FOLLOWS
-
-
-def shift_error(found: SliceStates) -> float:
-    """As a share of the shift. Across gaps between the slices, it is little more than a guess."""
+def shift_errors(found: SliceStates, shifts_mm: np.ndarray) -> np.ndarray:
+    """The deviation in mm of each shift. Across gaps between the slices, it is little more than a guess."""
     stack = found.scan.stacks[0]
+    if found.postures.unseen.size:
+        return np.maximum(
+            _ROUGH_SHIFT_ERROR * shifts_mm, (_UNSEEN_SHIFT * shifts_mm).clip(0, _USUAL_SHIFT_MM)
+        )
     gapped = stack.grid.spacing[0] > _GAPPED * found.scan.positions[stack.members[0]].plane.spacing[0]
-    return _UNSEEN_SHIFT_ERROR if gapped or found.postures.unseen.size else _SHIFT_ERROR
+    return (_ROUGH_SHIFT_ERROR if gapped else _SHIFT_ERROR) * shifts_mm
+
+
+def usual_creep_mm(scan: SliceScan) -> float:
+    """The deviation of how far organs creep in the time that the scan took."""
+    times = scan.timing.times
+    return _CREEP_IN_A_MINUTE_MM * float(
+        np.sqrt((_SLICE_S * len(scan) if times is None else np.ptp(times)) / 60)
+    )
+
+
+def with_unseen_creep(model: MotionModel, scan: SliceScan, size_mm: float) -> MotionModel:
+    """One more mode, whose weight grows evenly with time. It moves nothing, but it widens the bounds.
+
+    size_mm: of the first mode, where it is large. Organs that breathing moves less are taken to creep less.
+    """
+    known = model.uncertainty
+    assert known
+    share = (np.linalg.norm(model.modes[0], axis=0) / (size_mm or 1)).clip(None, 1)
+    elapsed = np.linspace(-0.5, 0.5, len(model), dtype=np.float32)
+    uncertainty = Uncertainty(
+        np.pad(known.weights, ((0, 0), (0, 1), (0, 1))),
+        np.concatenate([known.modes, (np.float32(usual_creep_mm(scan)) * share[None]) ** 2]),
+        known.unmodelled,
+    )
+    modes, weights = (
+        np.concatenate([model.modes, 0 * model.modes[:1]]),
+        np.column_stack([model.weights, elapsed]),
+    )
+    return replace(model, modes=modes, weights=weights, uncertainty=uncertainty)
 
 
 def of_misfits(misfits: np.ndarray, usable: np.ndarray, size_mm: float) -> np.ndarray:

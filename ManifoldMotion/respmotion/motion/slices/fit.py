@@ -15,13 +15,14 @@ from respmotion.motion.slices.levels import Level, levels_for
 from respmotion.motion.slices.offsets import in_doubt, is_axial, offsets_of, unmended_variance
 from respmotion.motion.slices.reading import Reading, from_rhythm, read_states
 from respmotion.motion.slices.reference import summed_by_entry
-from respmotion.motion.slices.scales import rescaled
+from respmotion.motion.slices.scales import evenly_deep, rescaled
 from respmotion.motion.slices.terms import Terms
 from respmotion.motion.slices.views import View, views_of
 from respmotion.parallel import each, stream
 from respmotion.progress import track
 from respmotion.states.anatomy import shares_anatomy
 from respmotion.states.finding import SliceStates
+from respmotion.states.locking import borne_out
 from respmotion.states.measuring import spread_out
 from respmotion.values import Grid, SliceScan, Volume, separable
 from respmotion.values.motion import MotionModel, Uncertainty
@@ -32,6 +33,7 @@ _SETTLING_STEPS = 3
 _MENDING_ROUNDS = (2, 7)  # of each level
 # Position by position, only neighbours set the scale, and that spreads slowly; most slowly in axial slices.
 _MOMENTUM = 0.8
+_KEPT = 0.2  # of the alignment's doubt in the offsets, which their equations do not see
 # A pixel's worth against the rhythm, which tells most where other positions' slices come just before and after.
 _WORTH_IF_TIED, _WORTH, _WORTH_IN_TURN = 0.015, 0.05, 0.1
 _OTHER_STACKS = 3.0  # times that stack's variance, since they are left as they were
@@ -161,7 +163,7 @@ class _Fit:
                     self.offset_variance[:] = _OTHER_STACKS * self.mended + left.max()
                 self.offset_variance[stack.members] = left
             else:
-                self.offset_variance[stack.members] = np.maximum(self.offset_variance[stack.members], left)
+                self.offset_variance[stack.members] = left + _KEPT * self.found.offset_variance[stack.members]
         if stacks:
             self.settle_reference()
 
@@ -181,6 +183,8 @@ class _Fit:
         states = np.where(usable[:, None], reading.states, self.states)
         if (self.terms.revisits and not self.found.in_step) or self.trace is not None:
             states = rescaled(states, self.scan, self.sound, self.terms.chronology, self.trace)
+        elif self.scan.in_turn:
+            states = evenly_deep(states, self.scan, self.sound)
         states = self._with_rhythm(states, reading.precisions * usable[:, None, None], usable)[0]
         deviations = states[self.sound].std(0).clip(0.1)
         states = states / deviations
@@ -207,7 +211,7 @@ class _Fit:
         own = np.where(usable[:, None], reading.states, self.states)
         precisions = bounds.calibrated(reading, scan) * usable[:, None, None]
         covariances = self._with_rhythm(own, precisions, usable)[1]
-        checked = self.tied or bounds.borne_out(self.trace, self.states)
+        checked = self.tied or borne_out(self.trace, self.states)
         covariances[:, 0, 0] += bounds.shared_errors(self.states, self.offset_variance, self.found, checked)
         lively = _liveliest(self.modes[:, 0], self.equations.structure)
         sizes = np.sqrt((self.modes[lively] ** 2).sum(2).mean(0))
@@ -216,9 +220,7 @@ class _Fit:
         of_weights[:, terms.breathing, terms.breathing] = slopes.swapaxes(1, 2) @ covariances @ slopes
         motion_mm = self.states * sizes[: terms.dimensions]
         of_modes = bounds.mode_variances(self.modes, self.equations, sizes)
-        of_modes[terms.shifts] += (
-            bounds.shift_error(self.found) * sizes[terms.shifts, None, None, None]
-        ) ** 2
+        of_modes[terms.shifts] += bounds.shift_errors(self.found, sizes[terms.shifts, None, None, None]) ** 2
         unmodelled = bounds.unsampled(
             motion_mm, scan, self.sound, self.found.first.evidence, self.through_plane
         )
@@ -228,6 +230,8 @@ class _Fit:
         reference = Volume(coarse.voxels * np.float32(self.scale), coarse.grid)
         modes = np.ascontiguousarray(_on(self.nodes, self.modes))
         model = MotionModel(self.nodes, modes, terms.weights(self.states), False, reference, uncertainty)
+        if not terms.revisits:
+            model, sizes = bounds.with_unseen_creep(model, scan, sizes[0]), np.append(sizes, 0)
         points = self.nodes.points().reshape(-1, 3)[lively].astype(float)
         return SliceFit(model, terms, sizes, points, ~usable, self.through_plane)
 

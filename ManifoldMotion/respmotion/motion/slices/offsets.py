@@ -13,7 +13,7 @@ from respmotion.motion.nodes import node_weights
 from respmotion.motion.slices.reference import Reference
 from respmotion.motion.slices.switches import jump_equations
 from respmotion.states.finding import SliceStates
-from respmotion.states.locking import UNKNOWN_VARIANCE
+from respmotion.states.locking import UNKNOWN_VARIANCE, borne_out
 from respmotion.values import Grid, SliceScan, separable
 from respmotion.values.stack import Stack
 
@@ -24,10 +24,13 @@ _STEPS = 10
 _GROWTH = 0.5  # the deviation of a factor on all offsets, which the waveform tells least well
 _UNCHECKED = 10.0  # offsets that nothing holds shrink in the fit, to as little as a quarter of the truth
 _AXIAL_MISSED = 1.5
-_LESSER_VARIANCES = (1.0, 0.3)  # of the other dimensions' offsets, which have no rest at exhale to go by
 _OWN = 0.35  # of the variance that the waveform states, the share that such a factor leaves
-_UNSTEADY = (1, 4, 16, 64)  # times the usual variance in depth: the level of exhale may wander far
-_MEMORY = 0.85  # the correlation of neighbours' offsets, in turn
+_AT_REST = 20  # per cent of the time
+# Deviations of the state at exhale. Its depth wanders by one of these, and the other dimensions further.
+_WANDER, _LESSER_WANDER = (0.06, 0.12, 0.25, 0.5), (0.8, 0.3)
+_REST_ERRORS = np.array([0.06, 0.3, 0.3])  # of what a position shows of it
+_WHOLE_BREATH = 0.035  # the variance of the offset of a position that saw just enough to reach exhale
+_MEMORY = 0.85  # the correlation of the state at exhale, from one position to the next
 
 _Equations = tuple[np.ndarray, np.ndarray]
 
@@ -48,7 +51,9 @@ def offsets_of(
 ) -> tuple[np.ndarray, np.ndarray]:
     """What to add to the states of the stack's positions, (member, dimension), and the variance left in depth.
 
-        minimise  steps(d) + jumps(d) + d' prior^-1 d
+        minimise  steps(d) + jumps(d) + (d - m)' prior^-1 (d - m)
+
+    Position by position, m is what gives all of them the same state at exhale. Otherwise it is zero.
 
     states: (frame, dimension)
     modes: of those dimensions, (node, dimension, 3)
@@ -59,12 +64,25 @@ def offsets_of(
     if found.scan.in_turn and not is_axial(stack):  # axial slices tell each state too roughly
         matrix, right_side = jump_equations(found.scan, states, found.sound)
         known, known_side = matrix[members][:, :, members].reshape(size, size), right_side[members].ravel()
+    expected = np.zeros(size)
+    if found.scan.in_turn and not borne_out(found.trace, states):
+        rests = _rests(found, stack, states)
+        expected = (rests.mean(0) - rests).ravel()
     step_equations, offsets = _steps_in(stack, reference, nodes, modes), np.zeros(size)
     for _ in range(_STEPS):
         matrix, right_side = step_equations(offsets.reshape(-1, dimensions))
-        offsets, left = _likeliest(priors, matrix + known, right_side + matrix @ offsets + known_side)
+        matrix, right_side = matrix + known, right_side + matrix @ offsets + known_side
+        beyond, left = _likeliest(priors, matrix, right_side - matrix @ expected)
+        offsets = expected + beyond
     centring = np.eye(len(members)) - 1 / len(members)  # one offset for all only names another reference
     return offsets.reshape(-1, dimensions), np.diag(centring @ left[::dimensions, ::dimensions] @ centring)
+
+
+def _rests(found: SliceStates, stack: Stack, states: np.ndarray) -> np.ndarray:
+    """Each position's state at exhale, (member, dimension)."""
+    frames = (found.scan.positions[p].frames for p in stack.members)
+    seen = (states[own[found.sound[own]]] for own in frames)
+    return np.array([own[own[:, 0] <= np.percentile(own[:, 0], _AT_REST)].mean(0) for own in seen])
 
 
 def unmended_variance(found: SliceStates, states: np.ndarray, through_plane: bool) -> np.ndarray:
@@ -94,10 +112,10 @@ def _priors(found: SliceStates, stack: Stack, states: np.ndarray) -> list[np.nda
     variance, dimensions = found.offset_variance[stack.members], states.shape[1]
     if found.scan.in_turn:
         memory = linalg.toeplitz(_MEMORY ** np.arange(len(variance)))
-        return [
-            np.kron(memory, np.diag([by * variance.mean(), *_LESSER_VARIANCES][:dimensions]))
-            for by in _UNSTEADY
-        ]
+        errors = np.tile(_REST_ERRORS[:dimensions] ** 2, (len(variance), 1))
+        errors[:, 0] += (variance - _WHOLE_BREATH).clip(0)
+        wanders = (np.array([depth, *_LESSER_WANDER][:dimensions]) for depth in _WANDER)
+        return [np.kron(memory, np.diag(wander**2)) + np.diag(errors.ravel()) for wander in wanders]
     growth = _growth(found.scan, states)[stack.members].ravel()
     return [np.outer(growth, growth) + np.kron(np.diag(_OWN * variance), np.diag(np.arange(dimensions) == 0))]
 

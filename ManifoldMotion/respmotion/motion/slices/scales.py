@@ -12,6 +12,28 @@ from respmotion.values import SliceScan
 
 # Over the slices' spacing. The model has settled how neighbours compare, so they change alike.
 _TIE_MM = 24000.0
+_CORONAL = 0.7  # a cosine
+_FEWEST_FOR_A_TREND, _TREND_REACH = 5, 0.5  # positions, and a share of the stack
+
+
+def evenly_deep(states: np.ndarray, scan: SliceScan, sound: np.ndarray) -> np.ndarray:
+    """For a position-by-position scan: `states` with less of a trend in their depth from front to back.
+
+    Neighbours are taken to move alike, but the diaphragm descends up to twice as far at the back as at the front.
+    In coronal slices that would pass for breathing that deepens through the scan.
+    """
+    states = states.copy()
+    for stack in scan.stacks:
+        if abs(stack.grid.normal[1]) < _CORONAL or len(stack.members) < _FEWEST_FOR_A_TREND:
+            continue
+        frames = [scan.positions[p].frames for p in stack.members]
+        rests, peaks = np.array([np.percentile(states[own[sound[own]], 0], [10, 90]) for own in frames]).T
+        logs, places = np.log(peaks - rests + 1e-3), np.linspace(0, 1, len(frames))
+        near = np.exp(-((np.subtract.outer(places, places) / _TREND_REACH) ** 2))
+        trend = np.array([np.polyfit(places - x, logs, 1, w=w)[1] for x, w in zip(places, near)])
+        for own, rest, by in zip(frames, rests, np.exp((trend.mean() - trend) / 2)):
+            states[own, 0] = rest + by * (states[own, 0] - rest)
+    return states
 
 
 def rescaled(

@@ -9,7 +9,8 @@ _REACH = 4  # slices on either side
 _FRAMES_A_COEFFICIENT = 5
 _NEARBY = 21  # slices that tell how regular breathing is around a switch
 _PROMPT = 1.5  # times the usual interval
-_MISSED = 1.5  # a switch also carries the positions' errors of scale
+_SCALE_ERRORS = np.array([0.02, 0.07, 0.07])  # of each dimension; they make a jump too, except at exhale
+_CALM = 0.6  # times the variance of e_n, most of which comes from a few sharp turns
 
 
 def jump_equations(scan: SliceScan, states: np.ndarray, sound: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -37,9 +38,11 @@ def jump_equations(scan: SliceScan, states: np.ndarray, sound: np.ndarray) -> tu
     precision = np.linalg.inv(errors[within].T @ errors[within] / within.sum() + 1e-4 * np.eye(dimensions))
     surprises = (errors @ precision * errors).mean(1) * within
     unrest = ndimage.uniform_filter1d(surprises, _NEARBY) / ndimage.uniform_filter1d(within + 0.01, _NEARBY)
+    from_exhale = states[:, 0] - np.percentile(states[:, 0], 10)
     for n in np.flatnonzero(whole & switched[:, _REACH] & (switched.sum(1) == 1)):
         step = np.diff(np.eye(positions)[scan.position_of[n + _REACH : n + _REACH + 2]], axis=0)[0]
-        own = precision / (_MISSED * (unrest[n] + 0.2))
+        strays = (_SCALE_ERRORS[:dimensions] * from_exhale[n + _REACH]) ** 2
+        own = np.linalg.inv(_CALM * (unrest[n] + 0.2) * np.linalg.inv(precision) + np.diag(strays))
         matrix += np.einsum("p,q,de->pdqe", step, step, own)
         right_side -= np.outer(step, own @ errors[n])
     return matrix, right_side

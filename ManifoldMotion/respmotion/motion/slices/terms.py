@@ -31,7 +31,7 @@ class Terms:
         self.first_states = _first_states(found, self._fixed, self.chronology)
         self.dimensions = count = self.first_states.shape[1]
         self.breathing, self.slow = np.s_[: count + 1], np.s_[count + 1 : count + 1 + slow.shape[1]]
-        self.shifts = np.s_[self.slow.stop :]
+        self.shifts = np.s_[self.slow.stop : self.slow.stop + steps.shape[1]]
         depth = self.first_states[:, 0]
         self._line = np.polyfit(depth, _square(depth), 1)
         self._scale = max((_square(depth) - np.polyval(self._line, depth)).std(), 0.3)
