@@ -159,7 +159,8 @@ slicerMacroBuildScriptedModule(
     respmotion/motion/slices/scales.py
     respmotion/motion/slices/switches.py
     respmotion/motion/slices/terms.py
-    respmotion/motion/slices/views.py
+    respmotion/motion/slices/unseen.py
+  respmotion/motion/slices/views.py
     respmotion/parallel.py
     respmotion/pet/__init__.py
     respmotion/pet/bound.py

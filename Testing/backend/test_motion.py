@@ -27,6 +27,7 @@ from support.scans import ball, with_noise_at
 BENT = {"positions": 8, "samples": 24, "pixel": 5, "curve": 1.5, "lag": 0.3}
 IN_STEP = {"positions": 10, "period": 2.7, "irregularity": 0.1}
 AXIAL = {"orientation": "axial", "thickness": 5, "positions": 14}
+CORONAL_IN_TURN = {"orientation": "coronal", "order": "sequential", "positions": 14, "samples": 30}
 
 
 def made(subject, **settings):
@@ -45,6 +46,10 @@ def plain(subject):
         pytest.param({"orientation": "coronal", "prone": True}, 1.0, id="coronal and prone"),
         pytest.param({"order": "sequential", "samples": 30}, 1.6, id="in turn"),
         pytest.param(AXIAL | {"order": "sequential", "samples": 30}, 1.8, id="axial in turn"),
+        pytest.param(CORONAL_IN_TURN, 1.6, id="coronal in turn"),
+        pytest.param(
+            AXIAL | {"thickness": 9, "gap": 13.5, "positions": 22}, 2.5, id="axial, the whole trunk"
+        ),
         pytest.param({"gated": True, "positions": 7}, 1.3, id="gated"),
         pytest.param(IN_STEP, 1.4, id="in step"),
     ],
@@ -76,6 +81,45 @@ def test_bounds_hold_all_over_the_body_and_the_chest_wall_does_not_slide_sideway
 def test_without_times_the_slice_order_is_read_from_the_breathing(plain):
     untimed = respmotion.reconstruct(replace(plain[0].scan, timing=Timing("none", "test")))
     assert followed(plain[0], untimed).error_mm < 1.3 * followed(*plain).error_mm
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, AXIAL | {"positions": 16, "period": 4.32}], ids=["sagittal", "axial"]
+)
+def test_without_times_a_sweep_in_step_is_noticed_and_mended(subject, settings):
+    simulation = made(subject, **IN_STEP | settings)
+    result = respmotion.reconstruct(replace(simulation.scan, timing=Timing("none", "test")))
+    found, findings = followed(simulation, result), result.findings
+    assert findings["pace"] == {"sweep_s": None, "breath_s": None, "in_step": True}
+    assert found.error_mm < 2 and found.range_kept > 0.8 and found.covered >= 0.9
+    assert result.signal[findings["polarity"]["inhale_frame"]] > 0.7
+
+
+def test_a_sweep_that_slides_slowly_through_the_breath_is_no_shift_and_no_lasting_change(subject):
+    sliding = {"positions": 16, "thickness": 8, "period": 4.39, "irregularity": 0.1, "samples": 20}
+    findings = respmotion.reconstruct(made(subject, **AXIAL | sliding).scan).findings
+    assert (findings["shifts"], findings["changed_at_frame"]) == ([], None)
+
+
+def test_a_shift_through_the_slices_of_one_position_is_reported_and_widens_the_bounds(subject):
+    simulation = made(subject, orientation="coronal", order="sequential", shift="0,5,0", shift_at=0.56)
+    result = respmotion.reconstruct(simulation.scan)
+    (shift,) = result.findings["shifts_through"]
+    assert shift["frame"] == 107 and 1 < shift["least_mm"] < 6
+    assert followed(simulation, result).covered >= 0.9
+
+
+def test_position_by_position_the_bounds_allow_for_more_creep_the_longer_it_takes(subject):
+    scan = made(subject, order="sequential", positions=5).scan
+    grown = []
+    for slower in (1, 4):
+        timing = replace(scan.timing, times=scan.timing.times * slower)
+        result = respmotion.reconstruct(replace(scan, timing=timing))
+        known = result.motion.uncertainty.parts()["modes"]
+        unmoved = result.motion.weights * ~result.motion.modes.any((1, 2, 3, 4))
+        creep_alone = replace(result.motion, weights=unmoved, uncertainty=known)
+        grown.append(creep_alone.bounds(subject.anatomy.lesion[None], np.array([0]))[-1, 0])
+    assert grown == pytest.approx(1.96 * 0.8 * np.sqrt(np.array([1, 4]) * 119 * 0.27 / 60), rel=0.25)
 
 
 def test_a_shift_is_reported_as_a_shift_and_not_as_creep(subject):

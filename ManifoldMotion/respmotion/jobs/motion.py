@@ -11,12 +11,16 @@ from respmotion.values.motion import BOUND_OVER_RMS, TOLERATED_BOUND_MM
 
 _MOST_LISTED = 5
 _WAYS = (("to the right", "to the left"), ("to the front", "to the back"), ("to the feet", "to the head"))
-# By the part of `Uncertainty` that is largest.
+# By the part of `Uncertainty` that is largest, or by what lies behind that.
 _CAUSES = {
     "weights": "The slices show too little of how deep each breath is. "
     "Sweep through the positions with a time for each slice, or give --navigator.",
     "modes": "The slices hardly show how this region moves, above all through their planes. "
     "Image it with more, adjoining slices, or add slices that cross them.",
+    "shifted": "The patient shifted, and this scan cannot measure how far through its slices. "
+    "Scan again, sweeping through adjoining positions.",
+    "crept": "Organs may creep during so long a scan, which it cannot show. "
+    "Sweep through the positions, or take fewer images at each.",
     "drawn": "The contour was drawn on a frame whose slice is corrupt. Draw it on another.",
     "unmodelled": "Positions never sampled the depths of most breaths. Take more images at each position.",
 }
@@ -40,8 +44,18 @@ def check_bounds(
     usual = float(np.median(bound_mm))
     passed, detail = usual <= TOLERATED_BOUND_MM, f"Half of the frames are known to within {usual:.1f} mm."
     if not passed:
-        detail = f"Most frames may be off by {usual:.1f} mm or more. {_in_step(findings) or _CAUSES[largest]}"
+        detail = f"Most frames may be off by {usual:.1f} mm or more. {_cause(findings, largest)}"
     report.check("Error bound", passed, detail, essential)
+
+
+def _cause(findings: dict[str, Any], largest: str) -> str:
+    if in_step := _in_step(findings):
+        return in_step
+    shifted = findings.get("shifts_through") or (findings.get("shifts") and findings.get("unseen_shifts"))
+    if largest == "modes" and shifted:
+        return _CAUSES["shifted"]
+    long = (findings.get("assumed_creep_mm") or 0) > TOLERATED_BOUND_MM
+    return _CAUSES["crept" if largest == "modes" and long else largest]
 
 
 def _in_step(findings: dict[str, Any]) -> str | None:
@@ -66,12 +80,17 @@ def say_disturbances(findings: dict[str, Any], report: Report) -> None:
             f"The patient shifted by {np.linalg.norm(shift['mm']):.1f} mm at frame {shift['frame']} "
             f"({', '.join(ways)})."
         )
-    if findings.get("creep_mm", 0) is None:
-        report.say("Creep was not measured, since this scan cannot show it.")
-    if findings.get("unseen_shifts"):
+    for shift in findings.get("shifts_through", [])[:_MOST_LISTED]:
         report.say(
-            "A shift of the patient through the slices cannot be measured here; the bounds leave it out."
+            f"The patient shifted through the slices by {shift['least_mm']:.1f} mm or more at frame {shift['frame']}. "
+            "Volumes have a step there, and the bounds are wider across it."
         )
+    if findings.get("creep_mm", 0) is None:
+        assumed = findings.get("assumed_creep_mm")
+        allowed = f" A contour's bounds allow for {BOUND_OVER_RMS * assumed:.1f} mm." if assumed else ""
+        report.say(f"Creep was not measured, since this scan cannot show it.{allowed}")
+    if findings.get("unseen_shifts"):
+        report.say("A shift of the patient through the slices cannot be measured here, and may go unnoticed.")
     if (creep := findings.get("creep_mm") or 0) >= LEAST_CREEP_MM:
         report.say(f"The organs crept by {creep:.1f} mm during the scan.")
     if coughs := findings.get("coughs"):

@@ -1,7 +1,5 @@
 """How far a fitted model may be from the truth. The constants were set on simulated scans (docs/motion.md)."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
@@ -9,17 +7,15 @@ from scipy.spatial import KDTree
 from respmotion.motion.slices.equations import ModeEquations
 from respmotion.motion.slices.offsets import is_axial
 from respmotion.motion.slices.reading import Reading
+from respmotion.motion.slices.unseen import USUAL_SHIFT_MM
 from respmotion.states.finding import SliceStates
 from respmotion.values import SliceScan, separable
-from respmotion.values.motion import MotionModel, Uncertainty
 
 # Of a position's states, with and without others to check them by.
 _SCALE_ERROR, _LONE_SCALE_ERROR = 0.025, 0.06
 _OFFSETS_LEFT, _UNTIMED_OFFSETS_LEFT = 0.33, 0.65  # of their variance, once the fit has checked them
 _SHIFT_ERROR, _ROUGH_SHIFT_ERROR = 0.06, 0.3  # of a shift, with and without all its directions well seen
-_UNSEEN_SHIFT, _USUAL_SHIFT_MM = 1.5, 5.0  # its part through the slices, as a share of the rest, and at most
-_CREEP_IN_A_MINUTE_MM = 0.8  # assumed; it grows with the root of the time, to 3.6 mm in 20 minutes
-_SLICE_S = 0.3  # assumed, without times
+_UNSEEN_SHIFT = 1.5  # its part through the slices, as a share of the rest
 _GAPPED = 1.25  # spacing over thickness
 _ORDINARY_MISFIT, _A_MISFIT, _MOST_SHARE = 4.0, 0.06, 5.0  # the last two in units of the depth's variance
 _LEAST_GUESS_MM = 2.0
@@ -31,6 +27,7 @@ _POOL_MM = 12.0
 _SPURIOUS = 0.03  # the share of an edge's evidence that seems to tell how far it slides along itself
 _UNSEEN_SHARE = 0.25  # of a mode's size: what it may move along a direction in which nothing can be seen
 _BIAS = 0.02
+_AXIAL_UNSEEN_SHARE, _AXIAL_BIAS = 0.4, 0.05  # there it is breathing's own direction that is hard to see
 _SMOOTH = 0.45  # of the first mode's size: nodes that differ by more have a sliding surface between them
 
 
@@ -46,40 +43,9 @@ def shift_errors(found: SliceStates, shifts_mm: np.ndarray) -> np.ndarray:
     """The deviation in mm of each shift. Across gaps between the slices, it is little more than a guess."""
     stack = found.scan.stacks[0]
     if found.postures.unseen.size:
-        return np.maximum(
-            _ROUGH_SHIFT_ERROR * shifts_mm, (_UNSEEN_SHIFT * shifts_mm).clip(0, _USUAL_SHIFT_MM)
-        )
+        return np.maximum(_ROUGH_SHIFT_ERROR * shifts_mm, (_UNSEEN_SHIFT * shifts_mm).clip(0, USUAL_SHIFT_MM))
     gapped = stack.grid.spacing[0] > _GAPPED * found.scan.positions[stack.members[0]].plane.spacing[0]
     return (_ROUGH_SHIFT_ERROR if gapped else _SHIFT_ERROR) * shifts_mm
-
-
-def usual_creep_mm(scan: SliceScan) -> float:
-    """The deviation of how far organs creep in the time that the scan took."""
-    times = scan.timing.times
-    return _CREEP_IN_A_MINUTE_MM * float(
-        np.sqrt((_SLICE_S * len(scan) if times is None else np.ptp(times)) / 60)
-    )
-
-
-def with_unseen_creep(model: MotionModel, scan: SliceScan, size_mm: float) -> MotionModel:
-    """One more mode, whose weight grows evenly with time. It moves nothing, but it widens the bounds.
-
-    size_mm: of the first mode, where it is large. Organs that breathing moves less are taken to creep less.
-    """
-    known = model.uncertainty
-    assert known
-    share = (np.linalg.norm(model.modes[0], axis=0) / (size_mm or 1)).clip(None, 1)
-    elapsed = np.linspace(-0.5, 0.5, len(model), dtype=np.float32)
-    uncertainty = Uncertainty(
-        np.pad(known.weights, ((0, 0), (0, 1), (0, 1))),
-        np.concatenate([known.modes, (np.float32(usual_creep_mm(scan)) * share[None]) ** 2]),
-        known.unmodelled,
-    )
-    modes, weights = (
-        np.concatenate([model.modes, 0 * model.modes[:1]]),
-        np.column_stack([model.weights, elapsed]),
-    )
-    return replace(model, modes=modes, weights=weights, uncertainty=uncertainty)
 
 
 def of_misfits(misfits: np.ndarray, usable: np.ndarray, size_mm: float) -> np.ndarray:
@@ -121,7 +87,7 @@ def unsampled(
     return _GAP_SHARE**2 * evidence @ np.square(gaps) + _UNEXPLAINED_MM**2
 
 
-def mode_variances(modes: np.ndarray, equations: ModeEquations, sizes: np.ndarray) -> np.ndarray:
+def mode_variances(modes: np.ndarray, equations: ModeEquations, sizes: np.ndarray, axial: bool) -> np.ndarray:
     """For each mode k and node, in mm^2: (mode, *nodes).
 
         var U_k = tr (c G + I / sigma_k^2)^-1 + (bias |U_k|)^2 + sliding
@@ -130,11 +96,12 @@ def mode_variances(modes: np.ndarray, equations: ModeEquations, sizes: np.ndarra
     that it does not show, such as through a lone slice, the error is sigma_k, a share of the mode's `sizes` in mm.
     """
     nodes = equations.nodes
+    share, bias = (_AXIAL_UNSEEN_SHARE, _AXIAL_BIAS) if axial else (_UNSEEN_SHARE, _BIAS)
     around = separable.blurred(equations.structure.reshape(-1, 9).T.reshape(9, *nodes.shape), nodes, _POOL_MM)
     strengths = np.linalg.eigvalsh(around.reshape(3, 3, -1).T)
     seen = (strengths - _SPURIOUS * strengths[:, -1:]).clip(0) * _EVIDENCE_MM3 / nodes.spacing.prod()
-    unseen = (_UNSEEN_SHARE * sizes.clip(0.01))[:, None, None] ** 2
-    variances = (1 / (seen + 1 / unseen)).sum(2) + _BIAS**2 * (modes**2).sum(2).T
+    unseen = (share * sizes.clip(0.01))[:, None, None] ** 2
+    variances = (1 / (seen + 1 / unseen)).sum(2) + bias**2 * (modes**2).sum(2).T
     variances[0] += _from_sliding(modes[:, 0].T.reshape(3, *nodes.shape), sizes[0]).ravel()
     return variances.reshape(-1, *nodes.shape).astype(np.float32)
 

@@ -13,10 +13,11 @@ from respmotion.motion.slices import bounds
 from respmotion.motion.slices.equations import Contribution, ModeEquations, contribution_of, differences_on
 from respmotion.motion.slices.levels import Level, levels_for
 from respmotion.motion.slices.offsets import in_doubt, is_axial, offsets_of, unmended_variance
-from respmotion.motion.slices.reading import Reading, from_rhythm, read_states
+from respmotion.motion.slices.reading import Reading, from_rhythm, read_across, read_states
 from respmotion.motion.slices.reference import summed_by_entry
 from respmotion.motion.slices.scales import evenly_deep, rescaled
 from respmotion.motion.slices.terms import Terms
+from respmotion.motion.slices.unseen import ShiftThrough, shifts_through, with_unseen
 from respmotion.motion.slices.views import View, views_of
 from respmotion.parallel import each, stream
 from respmotion.progress import track
@@ -48,6 +49,7 @@ class SliceFit:
     lively: np.ndarray  # (point, 3): some nodes in those organs
     corrupt: np.ndarray  # (frame,): slices that the model cannot explain; their states come from the rhythm
     through_plane: bool  # whether neighbouring slices show motion through their planes
+    shifts_through: list[ShiftThrough]  # those that were noticed, but could not be measured
 
 
 def fit_slices(found: SliceStates) -> SliceFit:
@@ -204,6 +206,14 @@ class _Fit:
         pulls = precisions @ states[..., None] + prior @ expected[..., None]
         return (covariances @ pulls)[..., 0], covariances
 
+    def _shifts_through(self, usable: np.ndarray) -> list[ShiftThrough]:
+        if self.terms.revisits or not self.through_plane:
+            return []
+        across = each(
+            lambda view: read_across(view, self.modes, self.terms, self.states[view.frames]), self.views
+        )
+        return shifts_through(self.scan, self.scan.in_frame_order(across), usable)
+
     def finished(self) -> SliceFit:
         assert self.nodes
         scan, terms, reading = self.scan, self.terms, self._read()
@@ -219,7 +229,7 @@ class _Fit:
         of_weights = np.zeros((len(scan), count, count), np.float32)
         of_weights[:, terms.breathing, terms.breathing] = slopes.swapaxes(1, 2) @ covariances @ slopes
         motion_mm = self.states * sizes[: terms.dimensions]
-        of_modes = bounds.mode_variances(self.modes, self.equations, sizes)
+        of_modes = bounds.mode_variances(self.modes, self.equations, sizes, all(map(is_axial, scan.stacks)))
         of_modes[terms.shifts] += bounds.shift_errors(self.found, sizes[terms.shifts, None, None, None]) ** 2
         unmodelled = bounds.unsampled(
             motion_mm, scan, self.sound, self.found.first.evidence, self.through_plane
@@ -230,10 +240,12 @@ class _Fit:
         reference = Volume(coarse.voxels * np.float32(self.scale), coarse.grid)
         modes = np.ascontiguousarray(_on(self.nodes, self.modes))
         model = MotionModel(self.nodes, modes, terms.weights(self.states), False, reference, uncertainty)
+        through = self._shifts_through(usable)
         if not terms.revisits:
-            model, sizes = bounds.with_unseen_creep(model, scan, sizes[0]), np.append(sizes, 0)
+            model = with_unseen(model, scan, through, sizes[0])
+            sizes = np.pad(sizes, (0, len(model.modes) - count))
         points = self.nodes.points().reshape(-1, 3)[lively].astype(float)
-        return SliceFit(model, terms, sizes, points, ~usable, self.through_plane)
+        return SliceFit(model, terms, sizes, points, ~usable, self.through_plane, through)
 
 
 def _on(nodes: Grid, modes: np.ndarray) -> np.ndarray:

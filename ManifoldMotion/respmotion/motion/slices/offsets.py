@@ -27,8 +27,8 @@ _AXIAL_MISSED = 1.5
 _OWN = 0.35  # of the variance that the waveform states, the share that such a factor leaves
 _AT_REST = 20  # per cent of the time
 # Deviations of the state at exhale. Its depth wanders by one of these, and the other dimensions further.
-_WANDER, _LESSER_WANDER = (0.06, 0.12, 0.25, 0.5), (0.8, 0.3)
-_REST_ERRORS = np.array([0.06, 0.3, 0.3])  # of what a position shows of it
+_WANDER, _LESSER_WANDER = (0.06, 0.12, 0.25, 0.5), (0.5, 0.2)
+_REST_ERRORS = np.array([0.06, 0.3, 0.3])  # of what a position shows of it; half as much again if axial
 _WHOLE_BREATH = 0.035  # the variance of the offset of a position that saw just enough to reach exhale
 _MEMORY = 0.85  # the correlation of the state at exhale, from one position to the next
 
@@ -112,7 +112,9 @@ def _priors(found: SliceStates, stack: Stack, states: np.ndarray) -> list[np.nda
     variance, dimensions = found.offset_variance[stack.members], states.shape[1]
     if found.scan.in_turn:
         memory = linalg.toeplitz(_MEMORY ** np.arange(len(variance)))
-        errors = np.tile(_REST_ERRORS[:dimensions] ** 2, (len(variance), 1))
+        errors = np.tile(
+            (_REST_ERRORS[:dimensions] * (1.5 if is_axial(stack) else 1)) ** 2, (len(variance), 1)
+        )
         errors[:, 0] += (variance - _WHOLE_BREATH).clip(0)
         wanders = (np.array([depth, *_LESSER_WANDER][:dimensions]) for depth in _WANDER)
         return [np.kron(memory, np.diag(wander**2)) + np.diag(errors.ravel()) for wander in wanders]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from respmotion.motion.slices.terms import Terms
-from respmotion.motion.slices.views import View
+from respmotion.motion.slices.views import Comparison, View
 
 _AT_ONCE = 64
 _NEIGHBOURS = (-3, -2, -1, 1, 2, 3)
@@ -27,19 +27,41 @@ def read_states(view: View, modes: np.ndarray, terms: Terms, states: np.ndarray,
 
     worth: of a pixel, as a share of an independent measurement
     """
-    parts = np.array_split(np.arange(len(states)), -(-len(states) // _AT_ONCE))
-    found = Reading(
-        *map(np.concatenate, zip(*(_read(view, modes, terms, states[part], part, worth) for part in parts)))
-    )
+    readings = (_read(view, modes, terms, states[part], part, worth) for part in _parts(len(states)))
+    found = Reading(*map(np.concatenate, zip(*readings)))
     return found._replace(misfits=found.misfits / (np.median(found.misfits) + 1e-20))
+
+
+def read_across(view: View, modes: np.ndarray, terms: Terms, states: np.ndarray) -> np.ndarray:
+    """How far the whole body seems to lie along the normal in each slice, in mm, whatever its state: (sample,)."""
+    found = []
+    for part in _parts(len(states)):
+        seen, weights, jacobian = _linearised(view, modes, terms, states[part], part)
+        shifting = seen.slopes.swapaxes(0, 1) / view.reference.grid.spacing[:, None].astype(np.float32)
+        jacobian = np.concatenate([shifting, jacobian], axis=1)
+        weighted = jacobian * weights[:, None]
+        normal = weighted @ jacobian.swapaxes(1, 2) + 1e-3 * np.eye(jacobian.shape[1])
+        found.append(np.linalg.solve(normal, weighted @ seen.residuals[..., None])[:, 0, 0])
+    return np.concatenate(found)
+
+
+def _parts(count: int) -> list[np.ndarray]:
+    return np.array_split(np.arange(count), -(-count // _AT_ONCE))
+
+
+def _linearised(
+    view: View, modes: np.ndarray, terms: Terms, states: np.ndarray, samples: np.ndarray
+) -> tuple[Comparison, np.ndarray, np.ndarray]:
+    """With the pixels' weights (slice, pixel), and their slopes by the state (slice, dimension, pixel)."""
+    seen = view.compare(modes, terms.weights(states, view.frames[samples]), samples)
+    jacobian = terms.slopes(states) @ np.einsum("cnp,ckp->nkp", seen.slopes, seen.modes[:, terms.breathing])
+    return seen, view.weighed(seen.residuals)[0], jacobian
 
 
 def _read(
     view: View, modes: np.ndarray, terms: Terms, states: np.ndarray, samples: np.ndarray, worth: float
 ) -> Reading:
-    seen = view.compare(modes, terms.weights(states, view.frames[samples]), samples)
-    weights = view.weighed(seen.residuals)[0]
-    jacobian = terms.slopes(states) @ np.einsum("cnp,ckp->nkp", seen.slopes, seen.modes[:, terms.breathing])
+    seen, weights, jacobian = _linearised(view, modes, terms, states, samples)
     weighted = jacobian * (np.float32(worth) * weights)[:, None]
     precisions = (weighted @ jacobian.swapaxes(1, 2)).astype(float)
     damped = precisions + np.eye(states.shape[1])

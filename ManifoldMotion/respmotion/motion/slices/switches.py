@@ -10,7 +10,6 @@ _FRAMES_A_COEFFICIENT = 5
 _NEARBY = 21  # slices that tell how regular breathing is around a switch
 _PROMPT = 1.5  # times the usual interval
 _SCALE_ERRORS = np.array([0.02, 0.07, 0.07])  # of each dimension; they make a jump too, except at exhale
-_CALM = 0.6  # times the variance of e_n, most of which comes from a few sharp turns
 
 
 def jump_equations(scan: SliceScan, states: np.ndarray, sound: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -42,7 +41,7 @@ def jump_equations(scan: SliceScan, states: np.ndarray, sound: np.ndarray) -> tu
     for n in np.flatnonzero(whole & switched[:, _REACH] & (switched.sum(1) == 1)):
         step = np.diff(np.eye(positions)[scan.position_of[n + _REACH : n + _REACH + 2]], axis=0)[0]
         strays = (_SCALE_ERRORS[:dimensions] * from_exhale[n + _REACH]) ** 2
-        own = np.linalg.inv(_CALM * (unrest[n] + 0.2) * np.linalg.inv(precision) + np.diag(strays))
+        own = np.linalg.inv((unrest[n] + 0.2) * np.linalg.inv(precision) + np.diag(strays))
         matrix += np.einsum("p,q,de->pdqe", step, step, own)
         right_side -= np.outer(step, own @ errors[n])
     return matrix, right_side
