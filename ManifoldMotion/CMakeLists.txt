@@ -157,7 +157,8 @@ slicerMacroBuildScriptedModule(
     respmotion/motion/slices/reading.py
     respmotion/motion/slices/reference.py
     respmotion/motion/slices/scales.py
-    respmotion/motion/slices/switches.py
+    respmotion/motion/slices/sorting.py
+  respmotion/motion/slices/switches.py
     respmotion/motion/slices/terms.py
     respmotion/motion/slices/unseen.py
   respmotion/motion/slices/views.py

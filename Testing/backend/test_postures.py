@@ -122,7 +122,7 @@ def test_a_sweep_in_step_with_breathing_is_mended(subject, breaths):
     assert 0.05 < np.mean(offsets**2 / found.offset_variance) < 2
 
 
-def test_without_times_a_sweep_in_exact_step_is_noticed_but_not_mended(subject):
-    scan = made(subject, positions=12, slice_time=0.3, period=3.6, irregularity=0).scan
-    untimed = find_states(replace(scan, timing=Timing("none", "test")))
-    assert untimed.in_step and untimed.offset_variance.min() > 0.5 and untimed.breath_s is None
+def test_without_times_a_sweep_in_exact_step_is_mended_by_the_order_of_its_slices(subject):
+    simulation = made(subject, positions=12, slice_time=0.3, period=3.6, irregularity=0)
+    untimed = find_states(replace(simulation.scan, timing=Timing("none", "test")))
+    assert untimed.in_step and untimed.breath_s is None and agreement(untimed, simulation) > 0.9

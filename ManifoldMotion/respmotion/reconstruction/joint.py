@@ -11,6 +11,7 @@ from respmotion.manifold.cues import TimeCue
 from respmotion.manifold.maps import Features
 from respmotion.motion.slices.disturbances import disturbances
 from respmotion.motion.slices.fit import SliceFit, fit_slices
+from respmotion.motion.slices.offsets import is_axial
 from respmotion.motion.slices.unseen import usual_creep_mm
 from respmotion.parallel import each
 from respmotion.reconstruction.fitting import fit_position, held_out_errors
@@ -19,6 +20,7 @@ from respmotion.reconstruction.result import Embedding, Reconstruction
 from respmotion.registration.flow import from_exhale_to_inhale
 from respmotion.settings.reconstruct import AlignSettings
 from respmotion.states.continuity import opposed_positions
+from respmotion.states.exhale import Polarity
 from respmotion.states.finding import SliceStates, find_states
 from respmotion.states.measuring import Measured
 from respmotion.values import SliceScan
@@ -28,6 +30,7 @@ MOST_POSITIONS = 300  # the alignment's work grows with their cube
 _FLOW_SCALE = 0.5
 _LONGEST_STEP_FOR_SPEED_S = 0.5
 _CHECKED_POSITIONS = 6
+_CLEAR_DESCENT_MM = 1.0  # for one deviation of the signal
 _SHARED_LAG = 0.75  # position by position: the share of one's reading of the lag that holds for the others
 
 
@@ -53,11 +56,15 @@ def reconstruct_jointly(
     chosen[own, scan.position_of[own]] = scan.sample_of[own]
     # The alignment knows which mixture of the states is the diaphragm's descent, and which end is inhale.
     design = with_one(driving)
-    mixture = np.linalg.lstsq(design[own], found.alignment.signal[own], rcond=None)[0]
+    aligned, polarity = found.alignment.signal, found.alignment.polarity
+    if settings.inhale_frame is None and _turned_over(found, fit):
+        aligned, ends = -aligned, (polarity.inhale_frame, polarity.exhale_frame)
+        polarity = Polarity(-polarity.sign, "the organs' descent", *ends)
+    mixture = np.linalg.lstsq(design[own], aligned[own], rcond=None)[0]
     if scan.in_turn and fit.through_plane:
         states[:, 2 : breathing.shape[1]] *= _SHARED_LAG
     signal = from_exhale_to_inhale(
-        breathing @ mixture[1 : 1 + breathing.shape[1]] if fit.through_plane else found.alignment.signal
+        breathing @ mixture[1 : 1 + breathing.shape[1]] if fit.through_plane else aligned
     )
     bound = fit.model.frame_bounds(fit.lively)
     return Reconstruction(
@@ -73,7 +80,7 @@ def reconstruct_jointly(
             "dimensions": breathing.shape[1],
             "corrupt_frames": np.flatnonzero(fit.corrupt).tolist(),
             "held_out": _held_out(found, breathing, lasting),
-            "polarity": asdict(found.alignment.polarity),
+            "polarity": asdict(polarity),
             "opposed_positions": opposed_positions(scan, first.images, first.depths, first.evidence, signal),
             "pace": {"sweep_s": found.sweep_s, "breath_s": found.breath_s, "in_step": found.in_step},
             "unseen_shifts": found.postures.unseen.round(3).tolist(),
@@ -112,6 +119,16 @@ def _coordinates(found: SliceStates, fit: SliceFit) -> tuple[np.ndarray, np.ndar
         design = with_one(np.hstack([found.alignment.states, weights[:, terms.slow.start :]]))
         breathing = (breathing + design @ np.linalg.lstsq(design, breathing, rcond=None)[0]) / 2
     return breathing, np.hstack([bend_and_creep, postures])
+
+
+def _turned_over(found: SliceStates, fit: SliceFit) -> bool:
+    """Whether the organs rise with the alignment's signal. In axial slices, the 3D motion knows that better."""
+    if not (fit.through_plane and found.scan.stacks[0].grid.oriented and is_axial(found.scan.stacks[0])):
+        return False
+    # A mode points from the frame back to the reference: towards the head, if the organs have descended.
+    breathing, signal = fit.terms.breathing, found.alignment.signal
+    descent = fit.model.weights[:, breathing] @ fit.model.modes_at(fit.lively)[breathing, :, 2].mean(1)
+    return bool(np.cov(descent, signal)[0, 1] < -_CLEAR_DESCENT_MM * signal.std())
 
 
 def _with_speed(scan: SliceScan, states: np.ndarray) -> np.ndarray:

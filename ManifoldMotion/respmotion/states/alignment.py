@@ -135,7 +135,7 @@ def align(
     if scan.timing.slice_times is not None:
         return found
     # Only a clock can mend a sweep that keeps step, and the order of the slices is one.
-    chronology = chronology_of(scan, found.states[:, 0], zigzags or found.pace.in_step)
+    chronology = chronology_of(scan, found.states[:, 0], lenient=True)
     if chronology is None:
         return found
     timed, order, by_frame = chronology.timed(scan), chronology.order, chronology.by_frame
@@ -216,8 +216,10 @@ def _first_maps(scan: SliceScan, aligner: _Aligner, first: SliceDepths, dimensio
     usable = [centred[members] for members in features.members]
     guesses = [
         states
-        for cue in aligner.neighbours
-        for states in first_states(features, cue, usable, first.evidence, dimensions)
+        for cue, stack in zip(aligner.neighbours, scan.stacks)
+        for states in first_states(
+            features, cue, usable, first.evidence, dimensions, abs(stack.grid.normal[2]) > 0.7
+        )
     ]
     # Equal means would hide breathing that keeps step with the sweep; the rest at exhale is the same everywhere.
     guesses = [own - own[own[:, 0] <= np.percentile(own[:, 0], _AT_REST)].mean(0) for own in guesses]

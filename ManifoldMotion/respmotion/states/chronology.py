@@ -9,7 +9,7 @@ from respmotion.values import SliceScan, Timing
 
 _FEWEST_POSITIONS, _FEWEST_SWEEPS = 5, 8
 _SMOOTH = 0.25  # of the variance is missed by the mean of the slices before and after; 1.5 in a wrong order
-_ROUGH = 0.8  # is still an order, in a sweep that keeps step: positions at rest add little but noise
+_SMOOTHER = 0.6  # than the other orders
 _NOMINAL_BREATH_S = 4.0
 _BRISK_S = 0.5
 
@@ -33,8 +33,11 @@ class Chronology(NamedTuple):
         return replace(scan, positions=positions, timing=Timing("per-slice", "inferred", self.times))
 
 
-def chronology_of(scan: SliceScan, depth: np.ndarray, in_step: bool = False) -> Chronology | None:
-    """Without slice times, the one of the scanners' usual orders in which `depth` (frame,) runs smoothly, if any."""
+def chronology_of(scan: SliceScan, depth: np.ndarray, lenient: bool = False) -> Chronology | None:
+    """Without slice times, the one of the scanners' usual orders in which `depth` (frame,) runs smoothly, if any.
+
+    lenient: for a sweep that may keep step with breathing, whose positions at rest add little but noise
+    """
     if (times := scan.timing.slice_times) is not None:
         return Chronology(np.arange(len(scan)), times)
     count = len(scan.positions)
@@ -55,8 +58,10 @@ def chronology_of(scan: SliceScan, depth: np.ndarray, in_step: bool = False) -> 
     def roughness(sweep: np.ndarray) -> float:
         return float(np.mean((np.diff(depth[np.argsort(turns(sweep))], 2) / 2) ** 2))
 
-    best = min(_usual_sweeps(count), key=roughness)
-    if roughness(best) > (_ROUGH if in_step else _SMOOTH):
+    sweeps = _usual_sweeps(count)
+    found = np.array(list(map(roughness, sweeps)))
+    best = sweeps[found.argmin()]
+    if found.min() > max(_SMOOTH, lenient * _SMOOTHER * np.median(found)):
         return None
     order = np.argsort(turns(best))
     radians = np.diff(depth[order]).std()  # of a breath, from one slice to the next

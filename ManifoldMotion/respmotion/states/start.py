@@ -10,7 +10,8 @@ from respmotion.manifold.cues import TimeCue
 from respmotion.manifold.maps import Features
 from respmotion.states.neighbours import NeighbourCue
 
-_MEMORY = 0.6
+_MEMORY = 0.6  # of the motion that is handed on, from one position to the next
+_ALIKE = 0.7  # a correlation
 
 
 def _whitened(values: np.ndarray) -> np.ndarray:
@@ -39,17 +40,28 @@ def _handed_on(
     return [found[p] for p in range(len(scores))]
 
 
+def _own_if_alike(own: np.ndarray, handed: np.ndarray) -> np.ndarray:
+    """What passes through an axial slice follows the diaphragm, but may be turned over. The chest wall never is."""
+    alike = np.mean(own * handed)
+    return np.sign(alike) * own if abs(alike) > _ALIKE else handed
+
+
 def first_states(
     features: Features,
     cue: NeighbourCue,
     depths: Sequence[np.ndarray],
     evidence: np.ndarray,
     dimensions: int,
+    axial: bool,
 ) -> list[np.ndarray]:
     """For one stack. Depth alone will not do: the front of the chest rises while the diaphragm descends."""
     scores = [features.values[features.members[p], : cue.modes.shape[1]] for p in cue.members]
     start = int(evidence[cue.members].argmax())
     first = _handed_on(scores, cue, start, _whitened(depths[cue.members[start]][:, None]))
+    if axial:
+        first = [
+            _own_if_alike(_whitened(depths[p][:, None]), handed) for p, handed in zip(cue.members, first)
+        ]
     if dimensions == 1:
         return first
     # The second dimension is the motion that is left in most positions, which the heartbeat is not.
@@ -64,7 +76,7 @@ def first_states(
         rest @ (modes @ (pattern * np.sqrt(trust))) for rest, modes, trust in zip(rests, cue.modes, cue.trust)
     ]
     both = [np.column_stack([a, _whitened(b[:, None])]) for a, b in zip(first, second)]
-    return _handed_on(scores, cue, start, both[start])
+    return both if axial else _handed_on(scores, cue, start, both[start])
 
 
 def next_dimension(features: Features, states: np.ndarray, time: TimeCue) -> np.ndarray:

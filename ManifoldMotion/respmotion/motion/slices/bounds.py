@@ -9,6 +9,7 @@ from respmotion.motion.slices.offsets import is_axial
 from respmotion.motion.slices.reading import Reading
 from respmotion.motion.slices.unseen import USUAL_SHIFT_MM
 from respmotion.states.finding import SliceStates
+from respmotion.states.locking import UNKNOWN_VARIANCE
 from respmotion.values import SliceScan, separable
 
 # Of a position's states, with and without others to check them by.
@@ -19,6 +20,7 @@ _UNSEEN_SHIFT = 1.5  # its part through the slices, as a share of the rest
 _GAPPED = 1.25  # spacing over thickness
 _ORDINARY_MISFIT, _A_MISFIT, _MOST_SHARE = 4.0, 0.06, 5.0  # the last two in units of the depth's variance
 _LEAST_GUESS_MM = 2.0
+_HIDDEN_MM = 5.0  # the deviation of usual breathing
 _USUAL_DEPTHS = 0.25  # by which breathing alone sets the log of a position's spread apart from the others'
 _GAP_SHARE = 0.15  # of the way from the nearest state that a position did sample
 _UNEXPLAINED_MM = 0.28  # what no mode holds even in a well sampled state, such as the pulse
@@ -27,7 +29,7 @@ _POOL_MM = 12.0
 _SPURIOUS = 0.03  # the share of an edge's evidence that seems to tell how far it slides along itself
 _UNSEEN_SHARE = 0.25  # of a mode's size: what it may move along a direction in which nothing can be seen
 _BIAS = 0.02
-_AXIAL_UNSEEN_SHARE, _AXIAL_BIAS = 0.4, 0.05  # there it is breathing's own direction that is hard to see
+_AXIAL_UNSEEN_SHARE, _AXIAL_BIAS = 0.35, 0.04  # there it is breathing's own direction that is hard to see
 _SMOOTH = 0.45  # of the first mode's size: nodes that differ by more have a sliding surface between them
 
 
@@ -46,6 +48,11 @@ def shift_errors(found: SliceStates, shifts_mm: np.ndarray) -> np.ndarray:
         return np.maximum(_ROUGH_SHIFT_ERROR * shifts_mm, (_UNSEEN_SHIFT * shifts_mm).clip(0, USUAL_SHIFT_MM))
     gapped = stack.grid.spacing[0] > _GAPPED * found.scan.positions[stack.members[0]].plane.spacing[0]
     return (_ROUGH_SHIFT_ERROR if gapped else _SHIFT_ERROR) * shifts_mm
+
+
+def of_hidden_breathing(found: SliceStates) -> float:
+    """In mm^2. If nothing gave the depths that a sweep in step hides, the modes cannot say how large they are."""
+    return _HIDDEN_MM**2 * bool(found.in_step and found.offset_variance.min() >= UNKNOWN_VARIANCE)
 
 
 def of_misfits(misfits: np.ndarray, usable: np.ndarray, size_mm: float) -> np.ndarray:

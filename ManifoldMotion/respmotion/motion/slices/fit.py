@@ -16,6 +16,7 @@ from respmotion.motion.slices.offsets import in_doubt, is_axial, offsets_of, unm
 from respmotion.motion.slices.reading import Reading, from_rhythm, read_across, read_states
 from respmotion.motion.slices.reference import summed_by_entry
 from respmotion.motion.slices.scales import evenly_deep, rescaled
+from respmotion.motion.slices.sorting import sorting_modes
 from respmotion.motion.slices.terms import Terms
 from respmotion.motion.slices.unseen import ShiftThrough, shifts_through, with_unseen
 from respmotion.motion.slices.views import View, views_of
@@ -34,7 +35,7 @@ _SETTLING_STEPS = 3
 _MENDING_ROUNDS = (2, 7)  # of each level
 # Position by position, only neighbours set the scale, and that spreads slowly; most slowly in axial slices.
 _MOMENTUM = 0.8
-_KEPT = 0.2  # of the alignment's doubt in the offsets, which their equations do not see
+_KEPT = 0.15  # of the alignment's doubt in the offsets, which their equations do not see
 # A pixel's worth against the rhythm, which tells most where other positions' slices come just before and after.
 _WORTH_IF_TIED, _WORTH, _WORTH_IN_TURN = 0.015, 0.05, 0.1
 _OTHER_STACKS = 3.0  # times that stack's variance, since they are left as they were
@@ -94,6 +95,8 @@ class _Fit:
         self.level = level
         if before is None:
             self.modes = np.tile(self.expected_modes, (int(np.prod(self.nodes.shape)), 1, 1))
+            if level.across_mm:
+                self.modes[:, : self.terms.dimensions] = sorting_modes(self.found, self.terms, self.nodes)
         else:
             finer = separable.apply(separable.between(before, self.nodes), _on(before, self.modes))
             self.modes = np.ascontiguousarray(np.moveaxis(finer.reshape(*finer.shape[:2], -1), -1, 0))
@@ -234,7 +237,9 @@ class _Fit:
         unmodelled = bounds.unsampled(
             motion_mm, scan, self.sound, self.found.first.evidence, self.through_plane
         )
-        unmodelled += bounds.of_misfits(reading.misfits, usable, sizes[0])
+        unmodelled += bounds.of_misfits(reading.misfits, usable, sizes[0]) + bounds.of_hidden_breathing(
+            self.found
+        )
         uncertainty = Uncertainty(of_weights, of_modes, unmodelled)
         coarse = self.views[0].reference.volume
         reference = Volume(coarse.voxels * np.float32(self.scale), coarse.grid)

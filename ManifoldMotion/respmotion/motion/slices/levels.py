@@ -19,7 +19,7 @@ class Level(NamedTuple):
 _LEVELS = (Level(10, 24, 3, 4), Level(5, 16, 2, 8))
 # An axial sweep in step with breathing shows its anatomy out of order, since each position keeps to one depth.
 # A reference that is too coarse to copy that disorder leaves it to the modes.
-_SORTING = tuple(Level(10, 24, 4, 0, across_mm) for across_mm in (22, 14, 8))
+_SORTED_ACROSS, _THIN_MM = (2.0, 1.4), 5.0  # times the slices' spacing, which counts as no less than that
 _FIELD_OF_VIEW_MM = 200.0  # a smaller one is fitted at levels that are as much finer
 _MORE_ROUNDS = (4, 2)  # position by position, where only neighbours set the scale
 _MANY_SAMPLES, _FEW_ROUNDS = 70, 3  # with so many at each position, the alignment leaves little to refine
@@ -31,7 +31,8 @@ def levels_for(found: SliceStates) -> list[Level]:
     more = (scan.in_turn * is_axial(stack) * _MORE_ROUNDS[0], scan.in_turn * _MORE_ROUNDS[1])
     levels = [own._replace(rounds=_FEW_ROUNDS if long else own.rounds + n) for own, n in zip(_LEVELS, more)]
     if found.in_step and is_axial(stack):
-        levels = [*_SORTING, *levels]
+        spacing = max(stack.grid.spacing[0], _THIN_MM)
+        levels = [own._replace(across_mm=by * spacing) for own, by in zip(_LEVELS, _SORTED_ACROSS)]
     finer = min(1, np.sqrt(np.prod((stack.grid.spacing * stack.grid.shape)[1:])) / _FIELD_OF_VIEW_MM)
     return [
         level._replace(

@@ -28,7 +28,9 @@ _OWN = 0.35  # of the variance that the waveform states, the share that such a f
 _AT_REST = 20  # per cent of the time
 # Deviations of the state at exhale. Its depth wanders by one of these, and the other dimensions further.
 _WANDER, _LESSER_WANDER = (0.06, 0.12, 0.25, 0.5), (0.5, 0.2)
-_REST_ERRORS = np.array([0.06, 0.3, 0.3])  # of what a position shows of it; half as much again if axial
+_REST_ERRORS = np.array([0.06, 0.3, 0.3])  # of what a position shows of it
+# Axial slices tell that state too roughly. Their offsets have one of these times the usual variance in depth.
+_UNSTEADY, _AXIAL_LESSER_VARIANCES = (1, 4, 16, 64), (1.0, 0.3)
 _WHOLE_BREATH = 0.035  # the variance of the offset of a position that saw just enough to reach exhale
 _MEMORY = 0.85  # the correlation of the state at exhale, from one position to the next
 
@@ -53,7 +55,7 @@ def offsets_of(
 
         minimise  steps(d) + jumps(d) + (d - m)' prior^-1 (d - m)
 
-    Position by position, m is what gives all of them the same state at exhale. Otherwise it is zero.
+    Position by position and not axial, m is what gives all of them the same state at exhale. Otherwise it is zero.
 
     states: (frame, dimension)
     modes: of those dimensions, (node, dimension, 3)
@@ -65,7 +67,7 @@ def offsets_of(
         matrix, right_side = jump_equations(found.scan, states, found.sound)
         known, known_side = matrix[members][:, :, members].reshape(size, size), right_side[members].ravel()
     expected = np.zeros(size)
-    if found.scan.in_turn and not borne_out(found.trace, states):
+    if found.scan.in_turn and not is_axial(stack) and not borne_out(found.trace, states):
         rests = _rests(found, stack, states)
         expected = (rests.mean(0) - rests).ravel()
     step_equations, offsets = _steps_in(stack, reference, nodes, modes), np.zeros(size)
@@ -112,9 +114,10 @@ def _priors(found: SliceStates, stack: Stack, states: np.ndarray) -> list[np.nda
     variance, dimensions = found.offset_variance[stack.members], states.shape[1]
     if found.scan.in_turn:
         memory = linalg.toeplitz(_MEMORY ** np.arange(len(variance)))
-        errors = np.tile(
-            (_REST_ERRORS[:dimensions] * (1.5 if is_axial(stack) else 1)) ** 2, (len(variance), 1)
-        )
+        if is_axial(stack):
+            variances = ([by * variance.mean(), *_AXIAL_LESSER_VARIANCES][:dimensions] for by in _UNSTEADY)
+            return [np.kron(memory, np.diag(own)) for own in variances]
+        errors = np.tile(_REST_ERRORS[:dimensions] ** 2, (len(variance), 1))
         errors[:, 0] += (variance - _WHOLE_BREATH).clip(0)
         wanders = (np.array([depth, *_LESSER_WANDER][:dimensions]) for depth in _WANDER)
         return [np.kron(memory, np.diag(wander**2)) + np.diag(errors.ravel()) for wander in wanders]

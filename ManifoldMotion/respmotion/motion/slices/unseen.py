@@ -11,7 +11,7 @@ import numpy as np
 from respmotion.values import SliceScan
 from respmotion.values.motion import MotionModel, Uncertainty
 
-_CREEP_IN_A_MINUTE_MM = 0.8  # an assumed deviation; it grows with the root of the time
+_CREEP_IN_A_MINUTE_MM = 0.7  # an assumed deviation; it grows with the root of the time
 _SLICE_S = 0.3  # assumed, without times
 _FEWEST = 3  # slices on either side of a shift
 # A step is this many times the scatter about it. A steady drift reaches 3.5.
