@@ -83,16 +83,23 @@ def test_without_times_the_slice_order_is_read_from_the_breathing(plain):
     assert followed(plain[0], untimed).error_mm < 1.3 * followed(*plain).error_mm
 
 
-@pytest.mark.parametrize(
-    "settings", [{}, AXIAL | {"positions": 16, "period": 4.32}], ids=["sagittal", "axial"]
-)
-def test_without_times_a_sweep_in_step_is_noticed_and_mended(subject, settings):
-    simulation = made(subject, **IN_STEP | settings)
+def test_without_times_a_sweep_in_step_is_noticed_and_mended(subject):
+    simulation = made(subject, **IN_STEP)
     result = respmotion.reconstruct(replace(simulation.scan, timing=Timing("none", "test")))
     found, findings = followed(simulation, result), result.findings
     assert findings["pace"] == {"sweep_s": None, "breath_s": None, "in_step": True}
-    assert found.error_mm < 3 and found.range_kept > 0.8 and found.covered >= 0.9
+    assert found.error_mm < 2 and found.range_kept > 0.8 and found.covered >= 0.9
     assert result.signal[findings["polarity"]["inhale_frame"]] > 0.7
+
+
+def test_axial_slices_in_step_keep_their_motion_and_without_times_claim_nothing(subject):
+    simulation = made(subject, **IN_STEP | AXIAL | {"positions": 16, "period": 4.32})
+    result = respmotion.reconstruct(simulation.scan)
+    found = followed(simulation, result)
+    assert found.error_mm < 3 and found.range_kept == pytest.approx(1, abs=0.2) and found.covered >= 0.9
+    assert np.corrcoef(result.signal, simulation.states[:, 0])[0, 1] > 0.85
+    untimed = respmotion.reconstruct(replace(simulation.scan, timing=Timing("none", "test")))
+    assert untimed.findings["pace"]["in_step"] and np.median(untimed.bound_mm) > 3
 
 
 def test_a_sweep_that_slides_slowly_through_the_breath_is_no_shift_and_no_lasting_change(subject):

@@ -31,7 +31,7 @@ _FLOW_SCALE = 0.5
 _LONGEST_STEP_FOR_SPEED_S = 0.5
 _CHECKED_POSITIONS = 6
 _CLEAR_DESCENT_MM = 1.0  # for one deviation of the signal
-_SHARED_LAG = 0.75  # position by position: the share of one's reading of the lag that holds for the others
+_SHARED_LAG = 0.8  # position by position: the share of one's reading of the lag that holds for the others
 
 
 def reconstruct_jointly(

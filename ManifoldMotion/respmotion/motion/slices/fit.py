@@ -35,7 +35,7 @@ _SETTLING_STEPS = 3
 _MENDING_ROUNDS = (2, 7)  # of each level
 # Position by position, only neighbours set the scale, and that spreads slowly; most slowly in axial slices.
 _MOMENTUM = 0.8
-_KEPT = 0.15  # of the alignment's doubt in the offsets, which their equations do not see
+_KEPT = 0.65  # of the alignment's doubt in the offsets: their own equations are too sure
 # A pixel's worth against the rhythm, which tells most where other positions' slices come just before and after.
 _WORTH_IF_TIED, _WORTH, _WORTH_IN_TURN = 0.015, 0.05, 0.1
 _OTHER_STACKS = 3.0  # times that stack's variance, since they are left as they were
@@ -168,7 +168,8 @@ class _Fit:
                     self.offset_variance[:] = _OTHER_STACKS * self.mended + left.max()
                 self.offset_variance[stack.members] = left
             else:
-                self.offset_variance[stack.members] = left + _KEPT * self.found.offset_variance[stack.members]
+                kept = _KEPT * self.found.offset_variance[stack.members]
+                self.offset_variance[stack.members] = np.maximum(left, kept)
         if stacks:
             self.settle_reference()
 

@@ -9,7 +9,7 @@ _REACH = 4  # slices on either side
 _FRAMES_A_COEFFICIENT = 5
 _NEARBY = 21  # slices that tell how regular breathing is around a switch
 _PROMPT = 1.5  # times the usual interval
-_SCALE_ERRORS = np.array([0.02, 0.07, 0.07])  # of each dimension; they make a jump too, except at exhale
+_SCALE_ERRORS = np.array([0.01, 0.03, 0.03])  # of each dimension; they make a jump too, except at exhale
 
 
 def jump_equations(scan: SliceScan, states: np.ndarray, sound: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
