@@ -29,7 +29,6 @@ from respmotion.states.measuring import spread_out
 from respmotion.values import Grid, SliceScan, Volume, separable
 from respmotion.values.motion import MotionModel, Uncertainty
 
-
 _SLICES_A_STEP, _FEWEST_A_POSITION = 900, 12
 _SETTLING_STEPS = 3
 _MENDING_ROUNDS = (2, 7)  # of each level

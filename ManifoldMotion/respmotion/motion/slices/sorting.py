@@ -15,13 +15,8 @@ from respmotion.values import Grid, separable
 _SLICES = 400
 _PIXEL_MM, _POOL_MM, _NEAR_MM = 8.0, 20.0, 4.0
 _DESCENTS_MM = np.arange(-13, 14.0)  # for one deviation of depth
-_LEADS = (
-    -0.6,
-    -0.3,
-    0,
-    0.3,
-    0.6,
-)  # radians of a breath; such slices read the chest, which lags the diaphragm
+# In radians of a breath. Such slices may read the chest, which lags the diaphragm.
+_LEADS = (-0.6, -0.3, 0, 0.3, 0.6)
 
 
 def sorting_modes(found: SliceStates, terms: Terms, nodes: Grid) -> np.ndarray:
