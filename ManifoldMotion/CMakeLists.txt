@@ -245,6 +245,7 @@ slicerMacroBuildScriptedModule(
     respmotion/states/stillness.py
     respmotion/states/translation.py
     respmotion/states/turns.py
+  respmotion/states/untimed.py
     respmotion/tracking/__init__.py
     respmotion/tracking/aamm.py
     respmotion/tracking/base.py

@@ -108,12 +108,16 @@ def test_a_sweep_that_slides_slowly_through_the_breath_is_no_shift_and_no_lastin
     assert (findings["shifts"], findings["changed_at_frame"]) == ([], None)
 
 
-def test_a_shift_through_the_slices_of_one_position_is_reported_and_widens_the_bounds(subject):
+def test_a_shift_through_the_slices_of_one_position_is_reported_and_widens_the_bounds(subject, tmp_path):
     simulation = made(subject, orientation="coronal", order="sequential", shift="0,5,0", shift_at=0.56)
     result = respmotion.reconstruct(simulation.scan)
     (shift,) = result.findings["shifts_through"]
     assert shift["frame"] == 107 and 1 < shift["least_mm"] < 6
     assert followed(simulation, result).covered >= 0.9
+    (tmp_path / "4d").mkdir()
+    save_reconstruction(result, tmp_path / "4d")
+    respmotion.run("breathhold", tmp_path / "4d", output=tmp_path / "held", voxel=8)
+    assert "shifted through the slices" in (tmp_path / "held/report.json").read_text()
 
 
 def test_position_by_position_the_bounds_allow_for_more_creep_the_longer_it_takes(subject):

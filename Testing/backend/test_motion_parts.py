@@ -1,10 +1,14 @@
 """Parts of the 3D model, against closed forms."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
+from respmotion.jobs.motion import check_bounds
 from respmotion.motion.rebasing import carrying_from
 from respmotion.motion.slices.switches import jump_equations
+from respmotion.motion.slices.unseen import shifts_through
 from respmotion.states.anatomy import shares_anatomy
 from respmotion.states.chronology import chronology_of
 from respmotion.values import Grid, SlicePosition, SliceScan, Timing
@@ -75,3 +79,30 @@ def test_bounds_add_the_three_errors_of_a_frame_and_of_the_one_drawn_on():
     model = MotionModel(NODES, modes, np.array([[0.0], [2.0]]), False, uncertainty=known)
     assert model.bounds(np.zeros((1, 3)))[:, 0] == pytest.approx(1.96 * np.sqrt([1, 1 + 2 + 1]))
     assert model.bounds(np.zeros((1, 3)), np.array([0]))[1, 0] == pytest.approx(1.96 * np.sqrt(5))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_step_within_a_position_is_a_shift_but_a_drift_or_a_new_position_is_none(seed):
+    rng, visits = np.random.default_rng(seed), np.arange(4).repeat(30)
+    frames, at = np.arange(120), 30 + int(rng.integers(3, 28))
+    across = rng.normal(0, 0.1, 120) + 3.0 * visits + 0.2 * frames * (visits == 2) - 2.0 * (frames >= at)
+    across[100] = 50
+    ((frame, mm),) = shifts_through(scan_of(visits), across, frames != 100)
+    assert (frame, mm) == (at, pytest.approx(2, abs=0.2))
+
+
+@pytest.mark.parametrize(
+    ("findings", "words"),
+    [
+        ({"shifts_through": [{"frame": 9, "least_mm": 2.0}]}, "The patient shifted"),
+        ({"assumed_creep_mm": 4.0}, "may creep"),
+        ({"assumed_creep_mm": 1.0}, "hardly show"),
+    ],
+)
+def test_a_wide_bound_names_what_could_not_be_measured(findings, words):
+    checks = []
+    check_bounds(
+        np.full(3, 5.0), findings, "modes", SimpleNamespace(check=lambda *given: checks.append(given))
+    )
+    ((_, passed, detail, _),) = checks
+    assert not passed and words in detail

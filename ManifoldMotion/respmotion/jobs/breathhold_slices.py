@@ -13,6 +13,7 @@ from respmotion.io.images import VOLUME_ENDINGS, write_volume
 from respmotion.io.scans import find_images
 from respmotion.io.tables import write_table
 from respmotion.jobs import JOBS
+from respmotion.jobs.motion import say_disturbances
 from respmotion.jobs.report import Report
 from respmotion.jobs.wording import in_one_line
 from respmotion.reconstruction.bins import sort_into_bins
@@ -142,6 +143,7 @@ def _describe(
         in_one_line(understood),
         f"Fused {(held.weights > 0).sum()} of the slices at {state}, into voxels of {grid.spacing[0]:.3g} mm.",
     )
+    say_disturbances(result.findings, report)
     if settings.save_fields:
         report.say("A slice-by-slice scan has no field for each frame; its reconstruction holds the motion.")
 

@@ -1,21 +1,19 @@
 """The breathing state at the instant of every slice."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from respmotion.manifold.cues import ShapeCue, TimeCue, add_trace
 from respmotion.manifold.maps import Costs, Features
 from respmotion.progress import track
-from respmotion.states.anatomy import zigzag
-from respmotion.states.chronology import chronology_of
 from respmotion.states.depth import SliceDepths, scan_polarity
 from respmotion.states.exhale import Polarity
 from respmotion.states.locking import mended_offsets
 from respmotion.states.measuring import Measured
 from respmotion.states.neighbours import NeighbourCue
-from respmotion.states.pace import Pace, looks_in_step, pace_of, sweep_period
+from respmotion.states.pace import Pace, looks_in_step, pace_of
 from respmotion.states.signal import diaphragm_mixture
 from respmotion.states.start import first_states, next_dimension
 from respmotion.values import SliceScan
@@ -26,7 +24,6 @@ _SAMPLES_A_DIMENSION = 4
 _INTERLEAVED_WEIGHT, _SEQUENTIAL_WEIGHT = 1.0, 0.1  # slices of one breath are not independent samples
 _PREDICTED, _AGREEING = 0.3, 0.6
 _UNTIMED_VARIANCE = 0.01
-_ZIGZAG = 0.55  # under 0.5 in ordinary sweeps, and 1 to 3 in those that keep step with breathing
 _AT_REST = 15  # per cent of the time
 
 
@@ -127,40 +124,13 @@ def align(
     first: SliceDepths,
     trace: np.ndarray | None,
     inhale_frame: int | None,
-    nuisance: np.ndarray | None = None,
-) -> Alignment:
-    """`trace` is (frame, channel). What follows `nuisance` (frame, column) is kept out of the states."""
-    zigzags = not scan.in_turn and zigzag(scan, first.images) > _ZIGZAG
-    found = _aligned(scan, measured, first, trace, inhale_frame, nuisance, zigzags)
-    if scan.timing.slice_times is not None:
-        return found
-    # Only a clock can mend a sweep that keeps step, and the order of the slices is one.
-    chronology = chronology_of(scan, found.states[:, 0], lenient=True)
-    if chronology is None:
-        return found
-    timed, order, by_frame = chronology.timed(scan), chronology.order, chronology.by_frame
-    if not (found.pace.in_step or looks_in_step(timed, found.signal[order], zigzags)):
-        return found
-    trace, nuisance = (None if values is None else values[order] for values in (trace, nuisance))
-    inhale_frame = None if inhale_frame is None else int(np.argsort(order)[inhale_frame])
-    again = _aligned(timed, measured, first, trace, inhale_frame, nuisance, zigzags)
-    pace, sweep_s = again.pace, sweep_period(scan)
-    breath_s = sweep_s and pace.sweep_s and pace.breath_s and pace.breath_s * sweep_s / pace.sweep_s
-    states, variance, signal = map(by_frame, (again.states, again.variance, again.signal))
-    pace = replace(pace, sweep_s=sweep_s, breath_s=breath_s)
-    ends = {end: int(order[getattr(again.polarity, end)]) for end in ("exhale_frame", "inhale_frame")}
-    return Alignment(states, variance, None, again.mm, signal, replace(again.polarity, **ends), pace)
-
-
-def _aligned(
-    scan: SliceScan,
-    measured: Sequence[Measured],
-    first: SliceDepths,
-    trace: np.ndarray | None,
-    inhale_frame: int | None,
-    nuisance: np.ndarray | None,
+    nuisance: np.ndarray,
     zigzags: bool,
 ) -> Alignment:
+    """`trace` is (frame, channel). What follows `nuisance` (frame, column) is kept out of the states.
+
+    zigzags: whether the anatomy says that the sweep keeps step with breathing
+    """
     aligner = _Aligner(scan, measured, trace, nuisance)
     features, time = aligner.features, aligner.time
     dimensions = int(np.clip(features.counts.min() // _SAMPLES_A_DIMENSION, 1, 2))

@@ -16,6 +16,7 @@ _IMAGES = 8
 # The correlation of their edges: about 0.8 at 8 mm apart. Brightness alone would match in any two views of a chest.
 _ALIKE = 0.45
 _ZIGZAG_BLUR_MM, _ZIGZAG_IMAGES = 4.0, 40
+_ZIGZAG = 0.55  # under 0.5 in ordinary sweeps, and 1 to 3 in those that keep exact step
 
 
 def shares_anatomy(scan: SliceScan, stack: Stack) -> bool:
@@ -29,16 +30,16 @@ def shares_anatomy(scan: SliceScan, stack: Stack) -> bool:
     return bool(np.median(cosines) >= _ALIKE)
 
 
-def zigzag(scan: SliceScan, images: Sequence[np.ndarray]) -> float:
-    """How far the positions' mean images differ as if by breathing, in deviations of the breathing within them.
+def zigzags(scan: SliceScan, images: Sequence[np.ndarray]) -> bool:
+    """Whether the positions' mean images differ as if by breathing, as in a sweep that keeps step with it.
 
         median over p of |c_p . (M_p - (M_p-1 + M_p+1) / 2)| / sigma_p
 
     M_p is the mean of position p's binned `images`, c_p their main component, and sigma_p their spread along it.
     """
     stack = scan.stacks[0]
-    if len(stack.members) < 3 or not shares_anatomy(scan, stack):
-        return 0.0
+    if scan.in_turn or len(stack.members) < 3 or not shares_anatomy(scan, stack):
+        return False
     plane = binned_plane(scan.positions[stack.members[0]])
     shrink = separable.between(plane, plane.coarsened(_ZIGZAG_BLUR_MM), _ZIGZAG_BLUR_MM)[1:]
     small = [separable.apply(shrink, thinned(images[p], _ZIGZAG_IMAGES)) for p in stack.members]
@@ -47,4 +48,4 @@ def zigzag(scan: SliceScan, images: Sequence[np.ndarray]) -> float:
         rows = (own - own.mean(0)).reshape(len(own), -1)
         squares, courses = np.linalg.eigh(rows @ rows.T)
         found.append(abs(courses[:, -1] @ rows @ step.ravel()) * np.sqrt(len(rows)) / (squares[-1] + 1e-20))
-    return float(np.median(found))
+    return bool(np.median(found) > _ZIGZAG)

@@ -7,6 +7,7 @@ import numpy as np
 
 from respmotion.parallel import each
 from respmotion.states.alignment import Alignment, align
+from respmotion.states.anatomy import zigzags
 from respmotion.states.brightness import evened, slice_gains
 from respmotion.states.depth import SliceDepths, slice_depths
 from respmotion.states.features import binned
@@ -16,6 +17,7 @@ from respmotion.states.postures import Postures
 from respmotion.states.screening import can_be_screened, screen_steadied
 from respmotion.states.shifts import drift_of, find_postures, shift_between
 from respmotion.states.stillness import Stillness
+from respmotion.states.untimed import aligned_on_a_clock
 from respmotion.values import SliceScan
 
 
@@ -76,7 +78,16 @@ def find_states(
     # The trace's slope lets each dimension lead or lag it.
     timed = scan.timing.slice_times is not None
     trace = None if navigator is None else np.column_stack([navigator, np.gradient(navigator) * timed])
-    alignment = align(steadied, measured, first, trace, inhale_frame, _nuisance(postures, drift))
+    nuisance, zigzag = _nuisance(postures, drift), zigzags(steadied, first.images)
+
+    def align_in(ordered: SliceScan, order: np.ndarray) -> Alignment:
+        # A frame that the scan does not have is left as it is, to be refused by its own number.
+        told = next(iter(np.flatnonzero(order == inhale_frame).tolist()), inhale_frame)
+        return align(
+            ordered, measured, first, None if trace is None else trace[order], told, nuisance[order], zigzag
+        )
+
+    alignment = aligned_on_a_clock(steadied, zigzag, align_in)
     if changed_at is not None and slid_through_the_breath(scan, alignment.signal, changed_at):
         changed_at = None
     return SliceStates(even, steadied, postures, first, measured, alignment, gains, changed_at, trace)

@@ -147,7 +147,7 @@ def slid_through_the_breath(scan: SliceScan, depth: np.ndarray, frame: int) -> b
     Their pictures then change for good, although the patient has not.
     """
     sides = [np.split(depth[p.frames], [np.searchsorted(p.frames, frame)]) for p in scan.positions]
-    sides = [(before, after) for before, after in sides if len(before) and len(after)]
+    sides = [pair for pair in sides if all(map(len, pair))]
     within = np.mean([side.var() for pair in sides for side in pair])
     return bool(np.var([after.mean() - before.mean() for before, after in sides]) > within)
 
