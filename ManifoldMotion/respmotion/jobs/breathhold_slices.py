@@ -47,7 +47,7 @@ def hold_reconstruction(
     frames = _frames_in_state(result, (settings or FusionSettings()).reference)
     motion = with_motion(result).motion
     assert motion is not None
-    sharp = hold_slices(result.scan, motion, motion.weights[frames].mean(0), result.trusted, voxel_mm)
+    sharp = hold_slices(result.scan, motion, motion.weights[frames].mean(0), result.usable, voxel_mm)
     stack = resampled(result.typical_of(frames), sharp.volume.grid)
     return HeldReconstruction(**vars(sharp), reference=stack, frames=frames)
 
@@ -58,13 +58,13 @@ def _frames_in_state(result: Reconstruction, reference: str) -> np.ndarray:
             raise InputError(f"--reference: the scan has only the frames 0 to {len(result) - 1}")
         return np.array([int(reference)])
     # Like the bins, these show the patient in one place, however they shifted.
-    trusted = np.flatnonzero(result.trusted & (result.posture_of == 0))
-    if not len(trusted):
+    usable = np.flatnonzero(result.usable & (result.posture_of == 0))
+    if not len(usable):
         raise InputError("every frame of the reconstruction has a low confidence; see its checks")
     if reference == "mid-position":
-        return trusted
+        return usable
     if reference == "median":
-        return trusted[np.argsort(result.signal[trusted], kind="stable")[[len(trusted) // 2]]]
+        return usable[np.argsort(result.signal[usable], kind="stable")[[len(usable) // 2]]]
     return sort_into_bins(result, _DEPTHS).members[0 if reference == "end-exhale" else -1]
 
 
@@ -96,7 +96,7 @@ def run(source: Path, settings: BreathholdSettings, report: Report) -> None:
 
         with report.timed("draw"):
             draw_sharp_volume(
-                held.reference, held, result.signal, result.trusted, report.folder / "overview.png"
+                held.reference, held, result.signal, result.usable, report.folder / "overview.png"
             )
 
 
@@ -134,7 +134,7 @@ def _describe(
         inputs=understood,
         volume=grid.summary(),
         reference_frame=frame,
-        left_out=np.flatnonzero(~result.trusted).tolist(),
+        left_out=np.flatnonzero(~result.usable).tolist(),
         unexplained=held.unexplained,
         unseen=held.unseen,
     )
@@ -159,7 +159,7 @@ def _check(held: HeldReconstruction, result: Reconstruction, report: Report) -> 
     passed = held.unseen <= _MOST_UNSEEN
     remedy = "" if passed else " It is interpolated; scan without gaps, or add a second orientation."
     report.check("Coverage", passed, f"{held.unseen:.0%} of the volume lies in no usable slice.{remedy}")
-    passed = bool(result.trusted[held.frames].all())
+    passed = bool(result.usable[held.frames].all())
     detail = "It is that of frames whose confidence is high."
     if not passed:
         detail = f"Frame {held.frames[0]} has a low confidence, so its state is a guess; choose another --reference."

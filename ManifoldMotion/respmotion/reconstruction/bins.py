@@ -47,7 +47,7 @@ def sort_into_bins(result: Reconstruction, count: int, binning: str = "amplitude
         apart = abs((count - 1) * result.signal[:, None] - np.arange(count))
         names = [f"{100 * n / (count - 1):.0f}% inhaled" for n in range(count)]
     apart = np.nan_to_num(apart, nan=np.inf)
-    bin_of = np.where((apart.min(1) <= 0.5) & result.trusted, apart.argmin(1), -1)
+    bin_of = np.where((apart.min(1) <= 0.5) & result.usable, apart.argmin(1), -1)
     # Bins show the patient in one place, however they shifted.
     settled = result.posture_of == 0
     own = [np.flatnonzero((bin_of == n) & settled) for n in range(count)]

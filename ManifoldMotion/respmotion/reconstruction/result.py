@@ -55,6 +55,13 @@ class Reconstruction:
         return np.ones(len(self), bool) if self.confidence is None else self.confidence >= LOW_CONFIDENCE
 
     @property
+    def usable(self) -> np.ndarray:
+        """The trusted frames. If most are not, a check has failed, and only the far worse ones are left out."""
+        if self.confidence is None or self.trusted.mean() > 0.5:
+            return self.trusted
+        return self.confidence > np.median(self.confidence) / 2
+
+    @property
     def coordinates(self) -> np.ndarray:
         """(frame, dimension): the most that is known of each frame's breathing."""
         return self.signal[:, None] if self.states is None else self.embeddings[0].points
