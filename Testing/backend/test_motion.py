@@ -120,6 +120,13 @@ def test_a_shift_through_the_slices_of_one_position_is_reported_and_widens_the_b
     assert "shifted through the slices" in (tmp_path / "held/report.json").read_text()
 
 
+def test_breathing_that_deepens_abruptly_between_two_positions_keeps_its_level_at_exhale():
+    deepening = {"order": "sequential", "samples": 30, "deep_from": 15, "amplitude": 10, "seed": 754}
+    simulation = simulate_scan(SimulateSettings(positions=20, pixel=5, **deepening))
+    found = followed(simulation, respmotion.reconstruct(simulation.scan))
+    assert found.error_mm < 2 and found.covered > 0.85
+
+
 def test_position_by_position_the_bounds_allow_for_more_creep_the_longer_it_takes(subject):
     scan = made(subject, order="sequential", positions=5).scan
     grown = []
@@ -214,6 +221,12 @@ def test_a_position_that_hardly_moves_is_not_called_opposed(plain):
     for share, opposed in ((-1, [2, 3]), (-0.05, [])):
         signal = np.where(scan.position_of == 3, share, 1) * (result.signal - result.signal.mean())
         assert opposed_positions(scan, first.images, first.depths, first.evidence, signal) == opposed
+
+
+def test_neighbours_that_change_alike_outvote_first_depths_that_are_turned_over(plain):
+    scan, first = plain[0].scan, slice_depths(plain[0].scan)
+    depths = [(-1) ** (p > 3) * own for p, own in enumerate(first.depths)]
+    assert opposed_positions(scan, first.images, depths, first.evidence, plain[1].signal) == []
 
 
 def test_one_coronal_slice_cannot_vouch_for_a_contour(subject, failed_checks, tmp_path):

@@ -86,7 +86,9 @@ def _check_in_step(opposed: list[int] | None, report: Report) -> None:
         report.check("Positions in step", None, "There is only one position.")
     elif opposed:
         where = ", ".join(map(str, opposed[:8])) + (" and more" if len(opposed) > 8 else "")
-        detail = f"Breathing in is stacked on breathing out at position {where}. Slice times or --navigator would help."
+        detail = (
+            f"Breathing in is stacked on breathing out at position {where}. Giving --navigator would help."
+        )
         report.check("Positions in step", False, detail)
     else:
         report.check("Positions in step", True, "All positions breathe in together.")

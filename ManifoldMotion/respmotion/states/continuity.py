@@ -84,7 +84,10 @@ def opposed_positions(
     if len(images) < 2:
         return None
     own = [signal[position.frames] for position in scan.positions]
-    opposed = likeness_to_next(scan, images, own) < _OPPOSED
+    likeness = likeness_to_next(scan, images, own)
+    if (likeness[:-1] > -_OPPOSED).all():
+        return []
+    opposed = likeness < _OPPOSED
     # A position that always met exhale, in a sweep in step with breathing, has no change to compare.
     moved = np.array([values.std() for values in own]) > _HARDLY * signal.std()
     opposed &= moved & np.roll(moved, -1)

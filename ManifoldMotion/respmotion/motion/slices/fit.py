@@ -64,6 +64,7 @@ def fit_slices(found: SliceStates) -> SliceFit:
         first = level is levels[0] and not level.across_mm
         if first and n == 0:
             fit.settle_reference()
+            fit.look_for_shifts_through()
         if n >= 0 and fit.through_plane:  # positions that share no anatomy cannot correct each other's states
             fit.step_states(momentum=_MOMENTUM * (slow and 0 < n < level.rounds - 1))
         fit.step_modes(about_own_mean=first and n < 0)
@@ -86,6 +87,7 @@ class _Fit:
         self.expected_modes = np.zeros((len(self.terms.stiffness), 3), np.float32)
         self.expected_modes[self.terms.shifts] = -found.postures.shifts[1:]
         self.nodes: Grid | None = None
+        self.through: list[ShiftThrough] = []
         self.mended = 0.0  # the mean square of the offsets that were found in the first stack
         self.offset_variance = unmended_variance(found, self.states, self.through_plane)
 
@@ -209,13 +211,14 @@ class _Fit:
         pulls = precisions @ states[..., None] + prior @ expected[..., None]
         return (covariances @ pulls)[..., 0], covariances
 
-    def _shifts_through(self, usable: np.ndarray) -> list[ShiftThrough]:
+    def look_for_shifts_through(self) -> None:
+        """Early, before the lesser modes have taken them up, and again at the end, with finer pixels."""
         if self.terms.revisits or not self.through_plane:
-            return []
+            return
         across = each(
             lambda view: read_across(view, self.modes, self.terms, self.states[view.frames]), self.views
         )
-        return shifts_through(self.scan, self.scan.in_frame_order(across), usable)
+        self.through += shifts_through(self.scan, self.scan.in_frame_order(across), self.sound)
 
     def finished(self) -> SliceFit:
         assert self.nodes
@@ -245,7 +248,9 @@ class _Fit:
         reference = Volume(coarse.voxels * np.float32(self.scale), coarse.grid)
         modes = np.ascontiguousarray(_on(self.nodes, self.modes))
         model = MotionModel(self.nodes, modes, terms.weights(self.states), False, reference, uncertainty)
-        through = self._shifts_through(usable)
+        self.look_for_shifts_through()
+        largest = {scan.position_of[s.frame]: s for s in sorted(self.through, key=lambda s: s.least_mm)}
+        through = sorted(largest.values())
         if not terms.revisits:
             model = with_unseen(model, scan, through, sizes[0])
             sizes = np.pad(sizes, (0, len(model.modes) - count))

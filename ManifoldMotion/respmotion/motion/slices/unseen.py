@@ -16,6 +16,7 @@ _SLICE_S = 0.3  # assumed, without times
 _FEWEST = 3  # slices on either side of a shift
 # A step is this many times the scatter about it. A steady drift reaches 3.5.
 _CLEARLY, _LEAST_MM = 3.6, 0.8
+_ROUGHLY, _LARGE_MM = 2.5, 1.5  # a large step need not be so clear
 _UNDERSTATED = 3.0  # the reference has taken up much of the shift
 USUAL_SHIFT_MM = 5.0
 
@@ -38,7 +39,7 @@ def shifts_through(scan: SliceScan, across_mm: np.ndarray, usable: np.ndarray) -
         steps = abs(places.cumsum()[before - 1]) / balance
         best = (steps**2 * balance).argmax()
         scatter = np.sqrt(max(places.var() - steps[best] ** 2 * balance[best] / count, 0))
-        if steps[best] > max(_CLEARLY * scatter, _LEAST_MM):
+        if steps[best] > min(max(_CLEARLY * scatter, _LEAST_MM), max(_ROUGHLY * scatter, _LARGE_MM)):
             found.append(ShiftThrough(int(frames[before[best]]), round(float(steps[best]), 2)))
     return sorted(found)
 
