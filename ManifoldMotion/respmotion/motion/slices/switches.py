@@ -8,7 +8,7 @@ from respmotion.values import SliceScan
 _REACH = 4  # slices on either side
 _FRAMES_A_COEFFICIENT = 5
 _NEARBY = 21  # slices that tell how regular breathing is around a switch
-_JERK = 0.25  # deviations of depth
+_JERK = 0.35  # deviations of depth
 _PROMPT = 1.5  # times the usual interval
 _SCALE_ERRORS = np.array([0.01, 0.03, 0.03])  # of each dimension; they make a jump too, except at exhale
 
@@ -45,7 +45,7 @@ def jump_equations(scan: SliceScan, states: np.ndarray, sound: np.ndarray) -> tu
         strays = (_SCALE_ERRORS[:dimensions] * from_exhale[n + _REACH]) ** 2
         own = np.linalg.inv((unrest[n] + 0.2) * np.linalg.inv(precision) + np.diag(strays))
         # Breathing may really jerk just then. So a jump that the two levels at exhale do not bear out counts little.
-        own /= (1 + ((errors[n, 0] - step @ rests) / _JERK) ** 2) ** 2
+        own /= 1 + ((errors[n, 0] - step @ rests) / _JERK) ** 8
         matrix += np.einsum("p,q,de->pdqe", step, step, own)
         right_side -= np.outer(step, own @ errors[n])
     return matrix, right_side
