@@ -153,15 +153,15 @@ slicerMacroBuildScriptedModule(
     respmotion/motion/slices/equations.py
     respmotion/motion/slices/fit.py
     respmotion/motion/slices/levels.py
-  respmotion/motion/slices/offsets.py
+    respmotion/motion/slices/offsets.py
     respmotion/motion/slices/reading.py
     respmotion/motion/slices/reference.py
     respmotion/motion/slices/scales.py
     respmotion/motion/slices/sorting.py
-  respmotion/motion/slices/switches.py
+    respmotion/motion/slices/switches.py
     respmotion/motion/slices/terms.py
     respmotion/motion/slices/unseen.py
-  respmotion/motion/slices/views.py
+    respmotion/motion/slices/views.py
     respmotion/parallel.py
     respmotion/pet/__init__.py
     respmotion/pet/bound.py
@@ -245,7 +245,7 @@ slicerMacroBuildScriptedModule(
     respmotion/states/stillness.py
     respmotion/states/translation.py
     respmotion/states/turns.py
-  respmotion/states/untimed.py
+    respmotion/states/untimed.py
     respmotion/tracking/__init__.py
     respmotion/tracking/aamm.py
     respmotion/tracking/base.py

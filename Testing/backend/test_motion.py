@@ -50,6 +50,7 @@ def plain(subject):
         pytest.param(
             AXIAL | {"thickness": 9, "gap": 13.5, "positions": 22}, 2.5, id="axial, the whole trunk"
         ),
+        pytest.param(AXIAL | {"positions": 6, "prone": True}, 1.1, id="axial, a thin slab"),
         pytest.param({"gated": True, "positions": 7}, 1.3, id="gated"),
         pytest.param(IN_STEP, 1.4, id="in step"),
     ],
@@ -98,6 +99,7 @@ def test_axial_slices_in_step_keep_their_motion_and_without_times_claim_nothing(
     found = followed(simulation, result)
     assert found.error_mm < 3 and found.range_kept == pytest.approx(1, abs=0.2) and found.covered >= 0.9
     assert np.corrcoef(result.signal, simulation.states[:, 0])[0, 1] > 0.85
+    assert result.findings["polarity"]["cue"] == "the organs' descent"
     untimed = respmotion.reconstruct(replace(simulation.scan, timing=Timing("none", "test")))
     assert untimed.findings["pace"]["in_step"] and np.median(untimed.bound_mm) > 3
 
@@ -106,6 +108,19 @@ def test_a_sweep_that_slides_slowly_through_the_breath_is_no_shift_and_no_lastin
     sliding = {"positions": 16, "thickness": 8, "period": 4.39, "irregularity": 0.1, "samples": 20}
     findings = respmotion.reconstruct(made(subject, **AXIAL | sliding).scan).findings
     assert (findings["shifts"], findings["changed_at_frame"]) == ([], None)
+
+
+def test_a_shift_in_a_sweep_that_slides_through_the_breath_is_found_once(subject):
+    simulation = made(subject, **IN_STEP | {"period": 2.76, "shift": "0,0,3"})
+    result = respmotion.reconstruct(simulation.scan)
+    assert [shift["frame"] for shift in result.findings["shifts"]] == [120]
+    assert followed(simulation, result).covered >= 0.9
+
+
+def test_where_most_frames_are_in_doubt_only_the_far_worse_are_left_out(plain):
+    later = np.arange(len(plain[1])) >= 90
+    result = replace(plain[1], confidence=np.where(later, 0.45, 0.18))
+    assert not result.trusted.any() and np.array_equal(result.usable, later)
 
 
 def test_a_shift_through_the_slices_of_one_position_is_reported_and_widens_the_bounds(subject, tmp_path):

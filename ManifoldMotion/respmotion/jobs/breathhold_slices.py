@@ -159,8 +159,10 @@ def _check(held: HeldReconstruction, result: Reconstruction, report: Report) -> 
     passed = held.unseen <= _MOST_UNSEEN
     remedy = "" if passed else " It is interpolated; scan without gaps, or add a second orientation."
     report.check("Coverage", passed, f"{held.unseen:.0%} of the volume lies in no usable slice.{remedy}")
-    passed = bool(result.usable[held.frames].all())
+    passed = bool(result.trusted[held.frames].all())
     detail = "It is that of frames whose confidence is high."
-    if not passed:
+    if not passed and len(held.frames) > 1:
+        detail = "It is that of frames whose confidence is low; see the reconstruction's checks."
+    elif not passed:
         detail = f"Frame {held.frames[0]} has a low confidence, so its state is a guess; choose another --reference."
     report.check("Held state", passed, detail)

@@ -87,7 +87,11 @@ def say_disturbances(findings: dict[str, Any], report: Report) -> None:
         )
     if findings.get("creep_mm", 0) is None:
         assumed = findings.get("assumed_creep_mm")
-        allowed = f" A contour's bounds allow for {BOUND_OVER_RMS * assumed:.1f} mm." if assumed else ""
+        allowed = (
+            f" A contour's bounds allow for up to {BOUND_OVER_RMS * assumed:.1f} mm from start to end."
+            if assumed
+            else ""
+        )
         report.say(f"Creep was not measured, since this scan cannot show it.{allowed}")
     if findings.get("unseen_shifts"):
         report.say("A shift of the patient through the slices cannot be measured here, and may go unnoticed.")

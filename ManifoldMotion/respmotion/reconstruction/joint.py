@@ -1,7 +1,7 @@
 """The default method: states from the alignment, refined by one 3D model, and a model of each position's image."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -11,7 +11,6 @@ from respmotion.manifold.cues import TimeCue
 from respmotion.manifold.maps import Features
 from respmotion.motion.slices.disturbances import disturbances
 from respmotion.motion.slices.fit import SliceFit, fit_slices
-from respmotion.motion.slices.offsets import is_axial
 from respmotion.motion.slices.unseen import usual_creep_mm
 from respmotion.parallel import each
 from respmotion.reconstruction.fitting import fit_position, held_out_errors
@@ -25,12 +24,13 @@ from respmotion.states.finding import SliceStates, find_states
 from respmotion.states.measuring import Measured
 from respmotion.values import SliceScan
 from respmotion.values.motion import confidence_of
+from respmotion.values.stack import is_axial
 
 MOST_POSITIONS = 300  # the alignment's work grows with their cube
 _FLOW_SCALE = 0.5
 _LONGEST_STEP_FOR_SPEED_S = 0.5
 _CHECKED_POSITIONS = 6
-_CLEAR_DESCENT_MM = 1.0  # for one deviation of the signal
+_CLEAR_DESCENT_MM, _DESCENT = 1.0, "the organs' descent"
 _SHARED_LAG = 0.8  # position by position: the share of one's reading of the lag that holds for the others
 
 
@@ -57,9 +57,12 @@ def reconstruct_jointly(
     # The alignment knows which mixture of the states is the diaphragm's descent, and which end is inhale.
     design = with_one(driving)
     aligned, polarity = found.alignment.signal, found.alignment.polarity
-    if settings.inhale_frame is None and _turned_over(found, fit):
+    descent = _axial_descent(found, fit) if settings.inhale_frame is None else 0
+    if descent < -_CLEAR_DESCENT_MM:
         aligned, ends = -aligned, (polarity.inhale_frame, polarity.exhale_frame)
-        polarity = Polarity(-polarity.sign, "the organs' descent", *ends)
+        polarity = Polarity(-polarity.sign, _DESCENT, *ends)
+    elif descent > _CLEAR_DESCENT_MM and polarity.cue is None:
+        polarity = replace(polarity, cue=_DESCENT)
     mixture = np.linalg.lstsq(design[own], aligned[own], rcond=None)[0]
     if scan.in_turn and fit.through_plane:
         states[:, 2 : breathing.shape[1]] *= _SHARED_LAG
@@ -121,14 +124,14 @@ def _coordinates(found: SliceStates, fit: SliceFit) -> tuple[np.ndarray, np.ndar
     return breathing, np.hstack([bend_and_creep, postures])
 
 
-def _turned_over(found: SliceStates, fit: SliceFit) -> bool:
-    """Whether the organs rise with the alignment's signal. In axial slices, the 3D motion knows that better."""
+def _axial_descent(found: SliceStates, fit: SliceFit) -> float:
+    """Of the organs in mm, for one deviation of the alignment's signal. Axial slices need the 3D motion to show it."""
     if not (fit.through_plane and found.scan.stacks[0].grid.oriented and is_axial(found.scan.stacks[0])):
-        return False
+        return 0
     # A mode points from the frame back to the reference: towards the head, if the organs have descended.
     breathing, signal = fit.terms.breathing, found.alignment.signal
     descent = fit.model.weights[:, breathing] @ fit.model.modes_at(fit.lively)[breathing, :, 2].mean(1)
-    return bool(np.cov(descent, signal)[0, 1] < -_CLEAR_DESCENT_MM * signal.std())
+    return float(np.cov(descent, signal)[0, 1] / (signal.std() or 1))
 
 
 def _with_speed(scan: SliceScan, states: np.ndarray) -> np.ndarray:

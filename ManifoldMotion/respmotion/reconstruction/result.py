@@ -59,7 +59,7 @@ class Reconstruction:
         """The trusted frames. If most are not, a check has failed, and only the far worse ones are left out."""
         if self.confidence is None or self.trusted.mean() > 0.5:
             return self.trusted
-        return self.confidence > np.median(self.confidence) / 2
+        return self.confidence > np.percentile(self.confidence, 75) / 2
 
     @property
     def coordinates(self) -> np.ndarray:

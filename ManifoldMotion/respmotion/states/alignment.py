@@ -1,7 +1,7 @@
 """The breathing state at the instant of every slice."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from respmotion.states.pace import Pace, looks_in_step, pace_of
 from respmotion.states.signal import diaphragm_mixture
 from respmotion.states.start import first_states, next_dimension
 from respmotion.values import SliceScan
+from respmotion.values.stack import is_axial
 
 _ROUNDS, _ROUNDS_FOR_MORE = 12, 4
 _MOST_DIMENSIONS = 4
@@ -154,6 +155,8 @@ def align(
     basis, mm = _by_effect(loadings, measured)
     signal = states @ _depth_mixture(scan, measured, loadings, first)
     polarity = scan_polarity(scan, first.images, signal, inhale_frame)
+    if mended and inhale_frame is None and is_axial(scan.stacks[0]):
+        polarity = replace(polarity, cue=None)  # the cues need anatomy in order, which such a stack lacks
     signal *= polarity.sign
     if (signal - signal.mean()) @ states @ basis[:, 0] < 0:
         basis[:, 0] *= -1
@@ -187,9 +190,7 @@ def _first_maps(scan: SliceScan, aligner: _Aligner, first: SliceDepths, dimensio
     guesses = [
         states
         for cue, stack in zip(aligner.neighbours, scan.stacks)
-        for states in first_states(
-            features, cue, usable, first.evidence, dimensions, abs(stack.grid.normal[2]) > 0.7
-        )
+        for states in first_states(features, cue, usable, first.evidence, dimensions, is_axial(stack))
     ]
     # Equal means would hide breathing that keeps step with the sweep; the rest at exhale is the same everywhere.
     guesses = [own - own[own[:, 0] <= np.percentile(own[:, 0], _AT_REST)].mean(0) for own in guesses]

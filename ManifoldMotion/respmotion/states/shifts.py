@@ -231,8 +231,8 @@ def _pictures(scan: SliceScan, views: Sequence[Stillness], start: int, stop: int
 
 def shift_between(
     scan: SliceScan, views: Sequence[Stillness], first: tuple[int, int], second: tuple[int, int]
-) -> tuple[np.ndarray, bool]:
-    """From one stretch of frames to another, in LPS mm, and whether that explains how they differ."""
+) -> tuple[np.ndarray | None, bool]:
+    """From one stretch to another in LPS mm, or None if only organs moved; and whether that explains them."""
     pictures = zip(_pictures(scan, views, *first), _pictures(scan, views, *second), _through(scan))
     if not (shared := [((before, after), deep) for before, after, deep in pictures if before and after]):
         return np.zeros(3), False
@@ -241,7 +241,7 @@ def shift_between(
     left, before = (misfit(pairs, through, own) for own in (shift, np.zeros(3)))
     # A sweep that nearly keeps step slides slowly through the breath, which moves the organs but not the ribs.
     if abs(shift[2]) > _UPRIGHT * np.linalg.norm(shift) and left > max(_ORGANS_ALONE * before, 1):
-        return np.zeros(3), False
+        return None, False
     return shift, left < (1 - _EXPLAINED) * before
 
 
@@ -252,9 +252,10 @@ def _in_sweeps(
     stretches = list(pairwise([0, *moves, len(scan)]))
     longest = max(stretches, key=lambda stretch: stretch[1] - stretch[0])
     shifts, explained = np.zeros((len(stretches), 3)), np.ones(len(stretches), bool)
-    for n, stretch in enumerate(stretches):
-        if stretch != longest:
-            shifts[n], explained[n] = shift_between(scan, views, longest, stretch)
+    home = stretches.index(longest)
+    for nearer, n in (*pairwise(range(home, len(stretches))), *pairwise(range(home, -1, -1))):
+        shift, explained[n] = shift_between(scan, views, longest, stretches[n])
+        shifts[n] = shifts[nearer] if shift is None else shift
     return shifts, explained
 
 

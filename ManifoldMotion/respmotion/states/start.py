@@ -11,6 +11,7 @@ from respmotion.manifold.maps import Features
 from respmotion.states.neighbours import NeighbourCue
 
 _MEMORY = 0.6  # of the motion that is handed on, from one position to the next
+_TALL = 10  # positions; fewer stay at the diaphragm, where their own depths are sound
 _ALIKE = 0.7  # a correlation
 
 
@@ -59,9 +60,8 @@ def first_states(
     start = int(evidence[cue.members].argmax())
     first = _handed_on(scores, cue, start, _whitened(depths[cue.members[start]][:, None]))
     if axial:
-        first = [
-            _own_if_alike(_whitened(depths[p][:, None]), handed) for p, handed in zip(cue.members, first)
-        ]
+        own = [_whitened(depths[p][:, None]) for p in cue.members]
+        first = own if len(own) < _TALL else list(map(_own_if_alike, own, first))
     if dimensions == 1:
         return first
     # The second dimension is the motion that is left in most positions, which the heartbeat is not.

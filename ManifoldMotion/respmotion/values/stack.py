@@ -74,3 +74,8 @@ class Stack:
             "matrix": list(self.grid.shape[:0:-1]),
             "spacing_mm": self.grid.spacing[::-1].round(4).tolist(),
         }
+
+
+def is_axial(stack: Stack) -> bool:
+    """Whether breathing takes the organs through the slices, more than along them."""
+    return bool(abs(stack.grid.normal[2]) > 0.7)

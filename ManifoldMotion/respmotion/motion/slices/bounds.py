@@ -5,12 +5,12 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from respmotion.motion.slices.equations import ModeEquations
-from respmotion.motion.slices.offsets import is_axial
 from respmotion.motion.slices.reading import Reading
 from respmotion.motion.slices.unseen import USUAL_SHIFT_MM
 from respmotion.states.finding import SliceStates
 from respmotion.states.locking import UNKNOWN_VARIANCE
 from respmotion.values import SliceScan, separable
+from respmotion.values.stack import is_axial
 
 # Of a position's states, with and without others to check them by.
 _SCALE_ERROR, _LONE_SCALE_ERROR = 0.025, 0.06

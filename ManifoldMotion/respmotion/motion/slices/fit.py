@@ -12,7 +12,7 @@ import numpy as np
 from respmotion.motion.slices import bounds
 from respmotion.motion.slices.equations import Contribution, ModeEquations, contribution_of, differences_on
 from respmotion.motion.slices.levels import Level, levels_for
-from respmotion.motion.slices.offsets import in_doubt, is_axial, offsets_of, unmended_variance
+from respmotion.motion.slices.offsets import in_doubt, offsets_of, unmended_variance
 from respmotion.motion.slices.reading import Reading, from_rhythm, read_across, read_states
 from respmotion.motion.slices.reference import summed_by_entry
 from respmotion.motion.slices.scales import evenly_deep, rescaled
@@ -28,6 +28,7 @@ from respmotion.states.locking import borne_out
 from respmotion.states.measuring import spread_out
 from respmotion.values import Grid, SliceScan, Volume, separable
 from respmotion.values.motion import MotionModel, Uncertainty
+from respmotion.values.stack import is_axial
 
 _SLICES_A_STEP, _FEWEST_A_POSITION = 900, 12
 _SETTLING_STEPS = 3

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from respmotion.motion.slices.offsets import is_axial
 from respmotion.states.finding import SliceStates
+from respmotion.values.stack import is_axial
 
 
 class Level(NamedTuple):

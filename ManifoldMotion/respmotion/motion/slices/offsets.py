@@ -15,7 +15,7 @@ from respmotion.motion.slices.switches import jump_equations
 from respmotion.states.finding import SliceStates
 from respmotion.states.locking import UNKNOWN_VARIANCE, borne_out
 from respmotion.values import Grid, SliceScan, separable
-from respmotion.values.stack import Stack
+from respmotion.values.stack import Stack, is_axial
 
 _PIXEL_MM, _POOL_MM = 5.0, 10.0
 # Of the slices' spacing: how far anatomy departs from the mean of both neighbours. The trunk is nearly a cylinder.
@@ -35,11 +35,6 @@ _WHOLE_BREATH = 0.035  # the variance of the offset of a position that saw just 
 _MEMORY = 0.85  # the correlation of the state at exhale, from one position to the next
 
 _Equations = tuple[np.ndarray, np.ndarray]
-
-
-def is_axial(stack: Stack) -> bool:
-    """Whether breathing takes the organs through the slices, more than along them."""
-    return bool(abs(stack.grid.normal[2]) > 0.7)
 
 
 def in_doubt(found: SliceStates, stack: Stack) -> bool:
@@ -89,8 +84,8 @@ def _rests(found: SliceStates, stack: Stack, states: np.ndarray) -> np.ndarray:
 
 def unmended_variance(found: SliceStates, states: np.ndarray, through_plane: bool) -> np.ndarray:
     """Of each position's offset in depth, where anatomy has had no say: (position,)."""
-    timed = found.offset_variance.min() < UNKNOWN_VARIANCE
-    if found.in_step and timed and through_plane and is_axial(found.scan.stacks[0]):
+    mended = found.offset_variance.min() < UNKNOWN_VARIANCE
+    if found.in_step and mended and through_plane and is_axial(found.scan.stacks[0]):
         return _AXIAL_MISSED * found.offset_variance  # their steps tell less than the waveform did
     return found.offset_variance + found.in_step * _UNCHECKED * (1 + _growth(found.scan, states)[:, 0] ** 2)
 
