@@ -48,7 +48,10 @@ def plain(subject):
         pytest.param(AXIAL | {"order": "sequential", "samples": 30}, 1.8, id="axial in turn"),
         pytest.param(CORONAL_IN_TURN, 1.6, id="coronal in turn"),
         pytest.param(
-            AXIAL | {"thickness": 9, "gap": 13.5, "positions": 22}, 2.5, id="axial, the whole trunk"
+            AXIAL | {"thickness": 9, "gap": 13.5, "positions": 22},
+            2.5,
+            id="axial, the whole trunk",
+            marks=pytest.mark.slow,
         ),
         pytest.param(AXIAL | {"positions": 6, "prone": True}, 1.1, id="axial, a thin slab"),
         pytest.param({"gated": True, "positions": 7}, 1.3, id="gated"),
@@ -93,6 +96,7 @@ def test_without_times_a_sweep_in_step_is_noticed_and_mended(subject):
     assert result.signal[findings["polarity"]["inhale_frame"]] > 0.7
 
 
+@pytest.mark.slow
 def test_axial_slices_in_step_keep_their_motion_and_without_times_claim_nothing(subject):
     simulation = made(subject, **IN_STEP | AXIAL | {"positions": 16, "period": 4.32})
     result = respmotion.reconstruct(simulation.scan)
@@ -135,6 +139,7 @@ def test_a_shift_through_the_slices_of_one_position_is_reported_and_widens_the_b
     assert "shifted through the slices" in (tmp_path / "held/report.json").read_text()
 
 
+@pytest.mark.slow
 def test_breathing_that_deepens_abruptly_between_two_positions_keeps_its_level_at_exhale():
     deepening = {"order": "sequential", "samples": 30, "deep_from": 15, "amplitude": 10, "seed": 754}
     simulation = simulate_scan(SimulateSettings(positions=20, pixel=5, **deepening))

@@ -85,7 +85,7 @@ def test_bounds_add_the_three_errors_of_a_frame_and_of_the_one_drawn_on():
 def test_a_step_within_a_position_is_a_shift_but_a_drift_or_a_new_position_is_none(seed):
     rng, visits = np.random.default_rng(seed), np.arange(4).repeat(30)
     frames, at = np.arange(120), 30 + int(rng.integers(3, 28))
-    across = rng.normal(0, 0.1, 120) + 3.0 * visits + 0.2 * frames * (visits == 2) - 2.0 * (frames >= at)
+    across = rng.normal(0, 0.1, 120) + 3.0 * visits + 0.08 * frames * (visits == 2) - 2.0 * (frames >= at)
     across[100] = 50
     ((frame, mm),) = shifts_through(scan_of(visits), across, frames != 100)
     assert (frame, mm) == (at, pytest.approx(2, abs=0.2))

@@ -88,9 +88,7 @@ def say_disturbances(findings: dict[str, Any], report: Report) -> None:
     if findings.get("creep_mm", 0) is None:
         assumed = findings.get("assumed_creep_mm")
         allowed = (
-            f" A contour's bounds allow for up to {BOUND_OVER_RMS * assumed:.1f} mm from start to end."
-            if assumed
-            else ""
+            f" Bounds allow up to {BOUND_OVER_RMS * assumed:.1f} mm from start to end." if assumed else ""
         )
         report.say(f"Creep was not measured, since this scan cannot show it.{allowed}")
     if findings.get("unseen_shifts"):

@@ -14,7 +14,7 @@ from respmotion.values.motion import MotionModel, Uncertainty
 _CREEP_IN_A_MINUTE_MM = 0.7  # an assumed deviation; it grows with the root of the time
 _SLICE_S = 0.3  # assumed, without times
 _FEWEST = 3  # slices on either side of a shift
-# A step is this many times the scatter about it. A steady drift reaches 3.5.
+# A step is this many times the scatter about it. A steady drift reaches 3.5, so it counts only if large.
 _CLEARLY, _LEAST_MM = 3.6, 0.8
 _ROUGHLY, _LARGE_MM = 2.5, 1.5  # a large step need not be so clear
 _UNDERSTATED = 3.0  # the reference has taken up much of the shift
