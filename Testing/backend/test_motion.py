@@ -53,7 +53,9 @@ def plain(subject):
             id="axial, the whole trunk",
             marks=pytest.mark.slow,
         ),
-        pytest.param(AXIAL | {"positions": 6, "prone": True}, 1.1, id="axial, a thin slab"),
+        pytest.param(
+            AXIAL | {"positions": 6, "prone": True}, 1.1, id="axial, a thin slab", marks=pytest.mark.slow
+        ),
         pytest.param({"gated": True, "positions": 7}, 1.3, id="gated"),
         pytest.param(IN_STEP, 1.4, id="in step"),
     ],
@@ -108,6 +110,7 @@ def test_axial_slices_in_step_keep_their_motion_and_without_times_claim_nothing(
     assert untimed.findings["pace"]["in_step"] and np.median(untimed.bound_mm) > 3
 
 
+@pytest.mark.slow
 def test_a_sweep_that_slides_slowly_through_the_breath_is_no_shift_and_no_lasting_change(subject):
     sliding = {"positions": 16, "thickness": 8, "period": 4.39, "irregularity": 0.1, "samples": 20}
     findings = respmotion.reconstruct(made(subject, **AXIAL | sliding).scan).findings
@@ -147,6 +150,7 @@ def test_breathing_that_deepens_abruptly_between_two_positions_keeps_its_level_a
     assert found.error_mm < 2 and found.covered > 0.85
 
 
+@pytest.mark.slow
 def test_position_by_position_the_bounds_allow_for_more_creep_the_longer_it_takes(subject):
     scan = made(subject, order="sequential", positions=5).scan
     grown = []
