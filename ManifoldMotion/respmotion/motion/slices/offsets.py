@@ -23,7 +23,7 @@ _ROUGHNESS, _AXIAL_ROUGHNESS = 0.06, 0.03
 _STEPS = 10
 _GROWTH = 0.5  # the deviation of a factor on all offsets, which the waveform tells least well
 _UNCHECKED = 10.0  # offsets that nothing holds shrink in the fit, to as little as a quarter of the truth
-_AXIAL_MISSED = 1.5
+_AXIAL_MISSED = 1.5  # times the variance that the waveform states, in axial slices
 _OWN = 0.35  # of the variance that the waveform states, the share that such a factor leaves
 _AT_REST = 20  # per cent of the time
 # Deviations of the state at exhale. Its depth wanders by one of these, and the other dimensions further.
