@@ -154,6 +154,7 @@ slicerMacroBuildScriptedModule(
     respmotion/motion/slices/fit.py
     respmotion/motion/slices/levels.py
     respmotion/motion/slices/offsets.py
+    respmotion/motion/slices/prior.py
     respmotion/motion/slices/reading.py
     respmotion/motion/slices/reference.py
     respmotion/motion/slices/scales.py

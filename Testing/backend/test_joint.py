@@ -42,7 +42,7 @@ def test_it_comes_near_the_best_stack_and_well_below_the_thesis(subject, protoco
         error_ratio(simulated, reconstruct(simulated.scan, AlignSettings(method=m)))
         for m in ("joint", "sga-sim")
     )
-    assert ours < min(1.35, 0.7 * theirs)
+    assert ours < min(1.3, 0.7 * theirs)
 
 
 def test_a_small_lesion_keeps_its_contrast_and_its_place():

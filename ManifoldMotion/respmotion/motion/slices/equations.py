@@ -4,18 +4,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
+from respmotion.motion.slices.prior import SHRINKING, Prior
 from respmotion.motion.slices.views import Comparison, View
 from respmotion.values import Grid
 
-# The weights of the prior against the slices, found on simulated scans. A cell's slices count _CELL_WEIGHT.
-_CELL_WEIGHT = 100.0
-_STRETCH, _BEND = 50.0, 25600.0  # mm^2 and mm^4
-# From slice to slice, where the states' errors could pass for motion.
-_STRETCH_ACROSS, _BEND_ACROSS = 3.0, 10.0
-_SLIDING = 0.05  # past this strain in the first mode, a difference costs its size and not its square
-_SHRINKING = 1e-3
+_CELL_WEIGHT = 100.0  # of a cell's slices, against the prior
 # Thick slices show an edge that slants through them only roughly, which passes for a slide along that edge. So
 # motion through the slices is held back by this share of the evidence in their planes, unless it runs from
 # head to foot, as breathing does.
@@ -80,52 +74,29 @@ class ModeEquations:
         in_plane = np.einsum("ncc->n", self.structure) - self.structure @ normal @ normal
         return _THROUGH_SHRINKING * (1 - normal[2] ** 2) * in_plane
 
-    def step(self, modes: np.ndarray, differences: list[tuple[sparse.csr_array, float]]) -> np.ndarray:
-        prior, moments, stiffness = _prior(modes[:, 0], differences), self.moments, self._stiffness
-
+    def step(self, modes: np.ndarray, prior: Prior) -> np.ndarray:
+        moments, stiffness = self.moments, self._stiffness
+        terms = [(matrix, stiffness * factors) for matrix, factors in prior.around(modes[:, 0])]
         normal = self.nodes.normal.astype(np.float32)
         across = self._held_back(normal)[:, None, None] * np.outer(normal, normal)
 
         def restraint(values: np.ndarray) -> np.ndarray:
-            smooth = stiffness * (prior @ values.reshape(len(values), -1)).reshape(values.shape)
-            return smooth + moments @ values @ across
+            flat, total = values.reshape(len(values), -1), moments @ values @ across
+            for matrix, factors in terms:
+                total += factors * (matrix @ flat).reshape(values.shape)
+            return total
 
         diagonal = np.einsum("nkk,ncc->nkc", moments, self.structure + across)
-        diagonal += prior.diagonal()[:, None, None] * stiffness
+        diagonal += sum(matrix.diagonal()[:, None, None] * factors for matrix, factors in terms)
         # A translation of the whole body costs the prior nothing, and node by node it would be found slowly.
-        whole = (
-            np.tensordot(moments, self.structure + across, (0, 0)).swapaxes(1, 2).reshape(modes[0].size, -1)
-        )
-        whole = np.linalg.inv(whole + np.diag(_SHRINKING * len(modes) * stiffness.repeat(3)))
+        whole = np.tensordot(moments, self.structure + across, (0, 0)).swapaxes(1, 2)
+        whole = whole.reshape(modes[0].size, -1)
+        whole = np.linalg.inv(whole + np.diag(SHRINKING * len(modes) * stiffness.repeat(3)))
         return _conjugate_gradients(
             lambda values: moments @ values @ self.structure + restraint(values),
             self._right_side - restraint(modes),
             lambda rest: rest / diagonal + (whole @ rest.sum(0).ravel()).reshape(-1, 3).astype(np.float32),
         )
-
-
-def differences_on(nodes: Grid) -> list[tuple[sparse.csr_array, float]]:
-    """First and second differences along each axis, both as strains, each with its weight in the prior."""
-    found = []
-    for axis, (count, mm) in enumerate(zip(nodes.shape, nodes.spacing)):
-        before, after = (
-            sparse.eye_array(int(np.prod(n))) for n in (nodes.shape[:axis], nodes.shape[axis + 1 :])
-        )
-        stretch = _STRETCH * (_STRETCH_ACROSS if axis == 0 else 1)
-        bend = _BEND * (_BEND_ACROSS if axis == 0 else 1) / mm**2
-        for order, weight in ((1, stretch), (2, bend))[: count - 1]:
-            along = sparse.csr_array(np.diff(np.eye(count), order, axis=0) / mm)
-            found.append((sparse.kron(sparse.kron(before, along), after, "csr").astype(np.float32), weight))
-    return found
-
-
-def _prior(first_mode: np.ndarray, differences: list[tuple[sparse.csr_array, float]]) -> sparse.csr_array:
-    """L = sum of D' R D. R gives way where the first mode is sheared, so that organs may slide in all modes."""
-    prior = _SHRINKING * sparse.eye_array(len(first_mode), dtype=np.float32, format="csr")
-    for difference, weight in differences:
-        springs = np.float32(weight) / np.hypot(1, np.linalg.norm(difference @ first_mode, axis=1) / _SLIDING)
-        prior = prior + difference.T @ (sparse.diags_array(springs) @ difference)
-    return prior
 
 
 def _conjugate_gradients(

@@ -10,9 +10,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from respmotion.motion.slices import bounds
-from respmotion.motion.slices.equations import Contribution, ModeEquations, contribution_of, differences_on
+from respmotion.motion.slices.equations import Contribution, ModeEquations, contribution_of
 from respmotion.motion.slices.levels import Level, levels_for
 from respmotion.motion.slices.offsets import in_doubt, offsets_of, unmended_variance
+from respmotion.motion.slices.prior import Prior
 from respmotion.motion.slices.reading import Reading, from_rhythm, read_across, read_states
 from respmotion.motion.slices.reference import summed_by_entry
 from respmotion.motion.slices.scales import evenly_deep, rescaled
@@ -102,7 +103,7 @@ class _Fit:
         else:
             finer = separable.apply(separable.between(before, self.nodes), _on(before, self.modes))
             self.modes = np.ascontiguousarray(np.moveaxis(finer.reshape(*finer.shape[:2], -1), -1, 0))
-        self.differences = differences_on(self.nodes)
+        self.prior = Prior(self.nodes, self.scan)
         self.views = views_of(self.scan, self.found.steadied, self.nodes, level, self.scale)
         self.samples = list(map(self._telling, self.views))
         if self.modes.any():
@@ -145,7 +146,7 @@ class _Fit:
                 equations.add(contribution)
 
         def solve() -> None:
-            step = equations.step(self.modes - self.expected_modes, self.differences)
+            step = equations.step(self.modes - self.expected_modes, self.prior)
             if not self.terms.revisits:
                 step[:, self.terms.shifts] = 0  # the reference could take up any shift
             self.modes += step

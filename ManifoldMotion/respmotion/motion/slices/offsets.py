@@ -18,8 +18,8 @@ from respmotion.values import Grid, SliceScan, separable
 from respmotion.values.stack import Stack, is_axial
 
 _PIXEL_MM, _POOL_MM = 5.0, 10.0
-# Of the slices' spacing: how far anatomy departs from the mean of both neighbours. The trunk is nearly a cylinder.
-_ROUGHNESS, _AXIAL_ROUGHNESS = 0.06, 0.03
+# Of the slices' spacing: how far anatomy departs from the mean of both neighbours. A sweep in step blurs it too.
+_ROUGHNESS, _ROUGHNESS_IN_STEP = 0.03, 0.06
 _STEPS = 10
 _GROWTH = 0.5  # the deviation of a factor on all offsets, which the waveform tells least well
 _UNCHECKED = 10.0  # offsets that nothing holds shrink in the fit, to as little as a quarter of the truth
@@ -65,7 +65,7 @@ def offsets_of(
     if found.scan.in_turn and not is_axial(stack) and not borne_out(found.trace, states):
         rests = _rests(found, stack, states)
         expected = (rests.mean(0) - rests).ravel()
-    step_equations, offsets = _steps_in(stack, reference, nodes, modes), np.zeros(size)
+    step_equations, offsets = _steps_in(found, stack, reference, nodes, modes), np.zeros(size)
     for _ in range(_STEPS):
         matrix, right_side = step_equations(offsets.reshape(-1, dimensions))
         matrix, right_side = matrix + known, right_side + matrix @ offsets + known_side
@@ -121,7 +121,7 @@ def _priors(found: SliceStates, stack: Stack, states: np.ndarray) -> list[np.nda
 
 
 def _steps_in(
-    stack: Stack, reference: Reference, nodes: Grid, modes: np.ndarray
+    found: SliceStates, stack: Stack, reference: Reference, nodes: Grid, modes: np.ndarray
 ) -> Callable[[np.ndarray], _Equations]:
     """Gives the Gauss-Newton equations for a change of the offsets d (member, dimension).
 
@@ -135,7 +135,7 @@ def _steps_in(
     moves = at_pixels.reshape(*grid.shape, -1, 3) @ np.linalg.inv(reference.grid.steps) * [0, 1, 1]
     curvature = -np.diff(np.eye(grid.shape[0]), 2, axis=0) / 2
     pool = separable.between(grid, grid, _POOL_MM)[1:]
-    rough_mm = (_AXIAL_ROUGHNESS if is_axial(stack) else _ROUGHNESS) * stack.grid.spacing[0]
+    rough_mm = (_ROUGHNESS_IN_STEP if found.in_step else _ROUGHNESS) * stack.grid.spacing[0]
 
     def equations(offsets: np.ndarray) -> _Equations:
         moved = rest - np.einsum("pd,pijdc->pijc", offsets, moves)
