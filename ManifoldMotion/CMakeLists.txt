@@ -223,8 +223,10 @@ slicerMacroBuildScriptedModule(
     respmotion/simulation/subject.py
     respmotion/simulation/ultrasound.py
     respmotion/states/__init__.py
+    respmotion/states/across.py
     respmotion/states/alignment.py
     respmotion/states/anatomy.py
+    respmotion/states/breaks.py
     respmotion/states/brightness.py
     respmotion/states/chronology.py
     respmotion/states/continuity.py

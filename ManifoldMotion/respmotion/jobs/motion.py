@@ -17,7 +17,7 @@ _CAUSES = {
     "Sweep through the positions with a time for each slice, or give --navigator.",
     "modes": "The slices hardly show how this region moves, above all through their planes. "
     "Image it with more, adjoining slices, or add slices that cross them.",
-    "shifted": "The patient shifted, and this scan cannot measure how far through its slices. "
+    "shifted": "The patient shifted, and this scan hardly shows how far through its slices. "
     "Scan again, sweeping through adjoining positions.",
     "crept": "Organs may creep during so long a scan, which it cannot show. "
     "Sweep through the positions, or take fewer images at each.",
@@ -51,8 +51,7 @@ def check_bounds(
 def _cause(findings: dict[str, Any], largest: str) -> str:
     if in_step := _in_step(findings):
         return in_step
-    shifted = findings.get("shifts_through") or (findings.get("shifts") and findings.get("unseen_shifts"))
-    if largest == "modes" and shifted:
+    if largest == "modes" and findings.get("shifts") and findings.get("unseen_shifts"):
         return _CAUSES["shifted"]
     long = (findings.get("assumed_creep_mm") or 0) > TOLERATED_BOUND_MM
     return _CAUSES["crept" if largest == "modes" and long else largest]
@@ -80,11 +79,6 @@ def say_disturbances(findings: dict[str, Any], report: Report) -> None:
             f"The patient shifted by {np.linalg.norm(shift['mm']):.1f} mm at frame {shift['frame']} "
             f"({', '.join(ways)})."
         )
-    for shift in findings.get("shifts_through", [])[:_MOST_LISTED]:
-        report.say(
-            f"The patient shifted through the slices by {shift['least_mm']:.1f} mm or more at frame {shift['frame']}. "
-            "Volumes have a step there, and the bounds are wider across it."
-        )
     if findings.get("creep_mm", 0) is None:
         assumed = findings.get("assumed_creep_mm")
         allowed = (
@@ -92,7 +86,7 @@ def say_disturbances(findings: dict[str, Any], report: Report) -> None:
         )
         report.say(f"Creep was not measured, since this scan cannot show it.{allowed}")
     if findings.get("unseen_shifts"):
-        report.say("A shift of the patient through the slices cannot be measured here, and may go unnoticed.")
+        report.say("A shift of the patient through the slices may go unnoticed in this scan.")
     if (creep := findings.get("creep_mm") or 0) >= LEAST_CREEP_MM:
         report.say(f"The organs crept by {creep:.1f} mm during the scan.")
     if coughs := findings.get("coughs"):

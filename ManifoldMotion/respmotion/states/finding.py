@@ -7,7 +7,7 @@ import numpy as np
 
 from respmotion.parallel import each
 from respmotion.states.alignment import Alignment, align
-from respmotion.states.anatomy import zigzags
+from respmotion.states.anatomy import shares_anatomy, zigzags
 from respmotion.states.brightness import evened, slice_gains
 from respmotion.states.depth import SliceDepths, slice_depths
 from respmotion.states.features import binned
@@ -31,6 +31,7 @@ class SliceStates:
     alignment: Alignment
     gains: np.ndarray  # (frame,): what each acquired slice was divided by
     changed_at: int | None  # the frame from which the picture differs for good, by neither shift nor gain
+    through_plane: bool  # whether neighbouring slices show the same anatomy, and so motion through their planes
     trace: np.ndarray | None = None  # (frame, 2): the navigator and its slope
 
     @property
@@ -90,7 +91,8 @@ def find_states(
     alignment = aligned_on_a_clock(steadied, zigzag, align_in)
     if changed_at is not None and slid_through_the_breath(scan, alignment.signal, changed_at):
         changed_at = None
-    return SliceStates(even, steadied, postures, first, measured, alignment, gains, changed_at, trace)
+    through = shares_anatomy(steadied, scan.stacks[0])
+    return SliceStates(even, steadied, postures, first, measured, alignment, gains, changed_at, through, trace)
 
 
 def _besides_breathing(

@@ -6,6 +6,7 @@ import numpy as np
 
 from respmotion.values import Grid, SliceScan
 
+EXCURSION_FRAMES, EXCURSION_S = 12, 6.0  # a cough or a sigh is over within these, and is no posture
 _SLIGHT_MM = 2.5  # a position's own modes follow so small a shift better than whole pixels do
 
 
@@ -14,8 +15,8 @@ class Postures:
     """The stretches of a scan between which the patient moved. Posture 0 is the one held longest.
 
     of_frame: (frame,); a patient who moves back is in the same posture again
-    shifts: how far the patient lies from posture 0, (posture, 3) in LPS mm; zero along `unseen`
-    unseen: unit vectors in LPS, (direction, 3), along which a shift cannot be measured and may be missed.
+    shifts: how far the patient lies from posture 0, (posture, 3) in LPS mm
+    unseen: unit vectors in LPS, (direction, 3), along which a shift may be missed, or left out of `shifts`.
         That is the normal of a single slice, of slices too far apart, and of a position-by-position scan.
     """
 

@@ -9,7 +9,7 @@ import numpy as np
 from respmotion.states.anatomy import shares_anatomy
 from respmotion.states.crossing import with_later_stacks
 from respmotion.states.pauses import PAUSED, while_breathing
-from respmotion.states.postures import Postures
+from respmotion.states.postures import EXCURSION_FRAMES, EXCURSION_S, Postures
 from respmotion.states.stillness import Stillness, stir
 from respmotion.states.translation import Picture, misfit, translation
 from respmotion.states.turns import shifts_in_turn
@@ -18,7 +18,6 @@ from respmotion.values import SliceScan
 _LEAST_MM = 1.0  # half of the smallest shift that must not be missed
 _LEAST_DRIFT_MM = 1.5
 _SHORTEST = 6  # frames; fewer are a jolt, and are left to count as corrupt slices
-_EXCURSION_FRAMES, _EXCURSION_S = 12, 6.0  # a cough or a sigh is over within these
 _WINDOW_FRAMES, _WINDOW_SWEEPS = 40, 2  # either side of a move, whichever is longer
 _CLEARLY = 4.0  # times the scatter of one slice's reading, over the root of their number
 _INDEPENDENT = 16  # at most: what breathing adds to the readings does not average out
@@ -47,7 +46,9 @@ def find_postures(scan: SliceScan, views: Sequence[Stillness]) -> tuple[Postures
     shown = np.vstack([stack.grid.directions[1 - deep :] for stack, deep in zip(scan.stacks, through)])
     strengths, directions = np.linalg.eigh(shown.T @ shown)
     unseen = directions.T[strengths < 0.1]
-    shifts = (shifts[leaders] - shifts[leaders[0]]) @ (np.eye(3) - unseen.T @ unseen)
+    shifts = shifts[leaders] - shifts[leaders[0]]
+    if not scan.in_turn:
+        shifts -= shifts @ unseen.T @ unseen
     return Postures(np.repeat(posture_of, lengths), shifts, unseen), explained[leaders]
 
 
@@ -197,9 +198,9 @@ def _without_excursions(scan: SliceScan, moves: Sequence[int], shifts: np.ndarra
     A cough or a very deep breath reads as a move there and a move back. It joins the side that it is more like.
     """
     times, lasts = scan.timing.slice_times, np.ones(len(shifts), bool)
-    lasts[1:-1] = np.diff(moves) >= _EXCURSION_FRAMES
+    lasts[1:-1] = np.diff(moves) >= EXCURSION_FRAMES
     if times is not None:
-        lasts[1:-1] &= np.diff(times[list(moves)]) >= _EXCURSION_S
+        lasts[1:-1] &= np.diff(times[list(moves)]) >= EXCURSION_S
     lasting = np.flatnonzero(lasts)
 
     def source(n: int) -> int:

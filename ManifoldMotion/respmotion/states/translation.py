@@ -69,6 +69,12 @@ def misfit(pairs: Sequence[tuple[Picture, Picture]], through: Sequence[bool], sh
     return float(residuals @ residuals / max(np.count_nonzero(residuals), 1))
 
 
+def unlikeness(first: Picture, second: Picture, shift: np.ndarray) -> float:
+    """Like the `misfit` of two planes, but neither interpolation nor one outline that changes much can rule it."""
+    residuals = _linearised([(first, second)], [False], shift, _BLURS_MM[-1])[1]
+    return float((np.sqrt(abs(residuals)).sum() / max(np.count_nonzero(residuals), 1)) ** 4)
+
+
 def _descended(
     pairs: Sequence[tuple[Picture, Picture]], through: Sequence[bool], shift: np.ndarray, blur: float
 ) -> np.ndarray:

@@ -1,54 +1,131 @@
-"""Shifts of the patient in a position-by-position scan, which only the next position can show."""
+"""Shifts of the patient in a position-by-position scan, which never comes back to a position."""
 
 from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
+from respmotion.states.across import fell_back, passes, shift_across
 from respmotion.states.anatomy import shares_anatomy
+from respmotion.states.breaks import break_in
+from respmotion.states.postures import EXCURSION_FRAMES
 from respmotion.states.stillness import Stillness
 from respmotion.states.translation import Picture, misfit, translation
 from respmotion.values import SliceScan
 
 # The anatomy changes too, and abruptly so at the heart and the spine.
-_LEAST_IN_TURN_MM, _MOST_IN_TURN_MM = 2.0, 30.0
-_EXPLAINED_IN_TURN = 0.45
+_LEAST_MM, _MOST_MM = 2.0, 30.0
+_EXPLAINED = 0.45
+_FEWEST_UNTESTED = 6  # images on either side of a shift, at the ends of a stack
 _UNLIKE = 4.0  # times the usual misfit of neighbours; a true shift leaves them as alike as any
 _GAINED = 2.0  # times that, by undoing it; slanting ribs gain less
+
+
+class _Turn(NamedTuple):
+    """One position's images, between those of its neighbours that were taken just before and after."""
+
+    earlier: Stillness | None
+    view: Stillness
+    later: Stillness | None
+    cuts: list[int]  # frames at which the patient may have moved
+    lasting: int | None  # the one of them after which no image is like any before
 
 
 def shifts_in_turn(
     scan: SliceScan, views: Sequence[Stillness], within: Sequence[int]
 ) -> tuple[list[int], np.ndarray]:
-    """The moves of a position-by-position scan, given those `within` a position, and each stretch's shift."""
+    """The moves of a position-by-position scan, and each stretch's shift.
+
+    within: frames at which a position's images seem to shift in their plane
+    """
     turns = (np.flatnonzero(np.diff(scan.position_of)) + 1).tolist()
     continuous = [shares_anatomy(scan, stack) for stack in scan.stacks]
-    cuts, pairs = sorted({*within, *turns}), {}
-    for start, cut, stop in zip([0, *cuts], cuts, [*cuts[1:], len(scan)]):
-        p, q = scan.position_of[cut - 1 : cut + 1]
-        first, second = Picture.of([views[p].during(start, cut)]), Picture.of([views[q].during(cut, stop)])
-        alike = scan.positions[p].stack == scan.positions[q].stack and continuous[scan.positions[p].stack]
-        if first and second and (p == q or alike):
-            pairs[cut] = [(first, second)]
-    steps = {cut: translation(pair, [False]) for cut, pair in pairs.items()}
-    for cut in set(steps).difference(turns):
+    stack_of = np.array([position.stack for position in scan.positions])[scan.position_of]
+    joined = [turn for turn in turns if stack_of[turn - 1] == stack_of[turn] and continuous[stack_of[turn]]]
+
+    def turn_of(start: int, stop: int) -> _Turn:
+        view = views[scan.position_of[start]].during(start, stop)
+        earlier = views[scan.position_of[start - 1]] if start in joined else None
+        later = views[scan.position_of[stop]] if stop in joined else None
+        lasting = break_in(view, (earlier, later))
+        cuts = [cut for cut in within if start < cut < stop]
+        if lasting:
+            cuts = sorted([lasting, *(cut for cut in cuts if abs(cut - lasting) >= EXCURSION_FRAMES)])
+        return _Turn(earlier, view, later, cuts, lasting)
+
+    found = [turn_of(*ends) for ends in pairwise([0, *turns, len(scan)])]
+    # A cough that spans a change of position breaks both.
+    suspects = np.array([cut for turn in found for cut in turn.cuts])
+    alone = suspects[(abs(suspects[:, None] - suspects) < EXCURSION_FRAMES).sum(1) == 1]
+    steps: dict[int, np.ndarray] = {}
+    for turn in found:
+        steps |= _shifts_during(turn._replace(cuts=[cut for cut in turn.cuts if cut in alone]))
+    steps |= _back_at_turns(found, list(steps))
+    steps = _along_at_turns(scan, views, sorted({*steps, *turns}), joined) | steps
+    moves = sorted(cut for cut in steps if _LEAST_MM <= np.linalg.norm(steps[cut]) <= _MOST_MM)
+    return moves, np.cumsum([np.zeros(3), *(steps[move] for move in moves)], axis=0)
+
+
+def _shifts_during(turn: _Turn) -> dict[int, np.ndarray]:
+    """At those of its cuts that are shifts."""
+    if not turn.cuts:
+        return {}
+    parts = [turn.view.during(*ends) for ends in pairwise([0, *turn.cuts, turn.view.frames[-1] + 1])]
+    earlier, later = (other and Picture.of([other]) for other in (turn.earlier, turn.later))
+    found = {}
+    for cut, both in zip(turn.cuts, pairwise(parts)):
+        first, second = (Picture.of([part]) for part in both)
+        assert first and second
+        if earlier and later:
+            if passes(earlier, first, second, later):
+                continue
+        elif min(len(part.frames) for part in both) < _FEWEST_UNTESTED:
+            continue
+        if turn.cuts == [turn.lasting] and (earlier or later):
+            found[cut] = shift_across(earlier, first, second, later)
+            continue
         # Two parts of one breath differ too, but not by a shift.
-        if misfit(pairs[cut], [False], steps[cut]) > (1 - _EXPLAINED_IN_TURN) * misfit(
-            pairs[cut], [False], np.zeros(3)
-        ):
-            del steps[cut]
-    turns = [turn for turn in turns if turn in steps]
-    apparent = np.array([steps.pop(turn) for turn in turns])
-    misfits = [misfit(pairs[turn], [False], step) for turn, step in zip(turns, apparent)]
-    for turn, step, jump, left in zip(turns, apparent, _jumps(apparent), misfits):
+        shift = translation(pair := [(first, second)], [False])
+        if misfit(pair, [False], shift) <= (1 - _EXPLAINED) * misfit(pair, [False], np.zeros(3)):
+            found[cut] = shift
+    return found
+
+
+def _back_at_turns(turns: Sequence[_Turn], known: Sequence[int]) -> dict[int, np.ndarray]:
+    """Shifts through the slices just as the position changed, away from the `known` moves."""
+    found = {}
+    for last, next_ in pairwise(turns):
+        views = last.earlier, last.view, next_.earlier and next_.view, next_.later
+        pictures = [picture for view in views if view and (picture := Picture.of([view]))]
+        if len(pictures) < len(views) or np.isin(known, np.concatenate([v.frames for v in views if v])).any():
+            continue
+        if fell_back(*pictures):
+            found[int(next_.view.frames[0])] = shift_across(*pictures)
+    return found
+
+
+def _along_at_turns(
+    scan: SliceScan, views: Sequence[Stillness], cuts: Sequence[int], joined: Sequence[int]
+) -> dict[int, np.ndarray]:
+    """Shifts within the plane at those `cuts` that have `joined` two neighbours."""
+    pairs = {}
+    for start, cut, stop in zip([0, *cuts], cuts, [*cuts[1:], len(scan)]):
+        if cut in joined:
+            p, q = scan.position_of[cut - 1 : cut + 1]
+            first, second = Picture.of([views[p].during(start, cut)]), Picture.of([views[q].during(cut, stop)])
+            if first and second:
+                pairs[cut] = [(first, second)]
+    apparent = np.array([translation(pair, [False]) for pair in pairs.values()])
+    misfits = [misfit(pair, [False], step) for pair, step in zip(pairs.values(), apparent)]
+    found = {}
+    for turn, step, jump, left in zip(pairs, apparent, _jumps(apparent), misfits):
         if jump.any() and left < _UNLIKE * np.median(misfits):
             # Unlike pairs nearby can make an ordinary step look like a jump, so no step at all is tried too.
             without = min(misfit(pairs[turn], [False], shift) for shift in (step - jump, np.zeros(3)))
-            if left < min((1 - _EXPLAINED_IN_TURN) * without, without - _GAINED * np.median(misfits)):
-                steps[turn] = jump
-    moves = sorted(
-        cut for cut in steps if _LEAST_IN_TURN_MM <= np.linalg.norm(steps[cut]) <= _MOST_IN_TURN_MM
-    )
-    return moves, np.cumsum([np.zeros(3), *(steps[move] for move in moves)], axis=0)
+            if left < min((1 - _EXPLAINED) * without, without - _GAINED * np.median(misfits)):
+                found[turn] = jump
+    return found
 
 
 def _jumps(steps: np.ndarray) -> np.ndarray:
@@ -65,7 +142,7 @@ def _jumps(steps: np.ndarray) -> np.ndarray:
         # An end has one neighbour only, and it may be that one which jumped.
         for end, further in ((0, 2), (-1, -3)):
             sizes[end] = min(sizes[end], np.linalg.norm(rest[end] - rest[further])) / 2
-        if sizes[largest := sizes.argmax()] < _LEAST_IN_TURN_MM:
+        if sizes[largest := sizes.argmax()] < _LEAST_MM:
             break
         jumps[largest] += (to_last + to_next)[largest] / 2
     return jumps

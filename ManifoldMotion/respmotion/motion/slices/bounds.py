@@ -6,7 +6,6 @@ from scipy.spatial import KDTree
 
 from respmotion.motion.slices.equations import ModeEquations
 from respmotion.motion.slices.reading import Reading
-from respmotion.motion.slices.unseen import USUAL_SHIFT_MM
 from respmotion.states.finding import SliceStates
 from respmotion.states.locking import UNKNOWN_VARIANCE
 from respmotion.values import SliceScan, separable
@@ -16,7 +15,8 @@ from respmotion.values.stack import is_axial
 _SCALE_ERROR, _LONE_SCALE_ERROR = 0.025, 0.06
 _OFFSETS_LEFT, _UNTIMED_OFFSETS_LEFT = 0.33, 0.65  # of their variance, once the fit has checked them
 _SHIFT_ERROR, _ROUGH_SHIFT_ERROR = 0.06, 0.3  # of a shift, with and without all its directions well seen
-_UNSEEN_SHIFT = 1.5  # its part through the slices, as a share of the rest
+_UNSEEN_SHIFT, _USUAL_SHIFT_MM = 1.5, 5.0  # its part through the slices: a share of the rest, and at most
+_THROUGH_ERROR, _THROUGH_SPACINGS = 0.2, 0.15  # where that part is measured position by position
 _GAPPED = 1.25  # spacing over thickness
 _ORDINARY_MISFIT, _A_MISFIT, _MOST_SHARE = 4.0, 0.06, 5.0  # the last two in units of the depth's variance
 _LEAST_GUESS_MM = 2.0
@@ -41,11 +41,16 @@ def calibrated(reading: Reading, scan: SliceScan) -> np.ndarray:
     return reading.precisions / excess.clip(0.05)[:, None, None]
 
 
-def shift_errors(found: SliceStates, shifts_mm: np.ndarray) -> np.ndarray:
-    """The deviation in mm of each shift. Across gaps between the slices, it is little more than a guess."""
-    stack = found.scan.stacks[0]
-    if found.postures.unseen.size:
-        return np.maximum(_ROUGH_SHIFT_ERROR * shifts_mm, (_UNSEEN_SHIFT * shifts_mm).clip(0, USUAL_SHIFT_MM))
+def shift_errors(found: SliceStates) -> np.ndarray:
+    """The deviation in mm of each later posture's shift. Across gaps between slices, it is little more than a guess."""
+    scan, stack, postures = found.scan, found.scan.stacks[0], found.postures
+    shifts_mm, through_mm = np.linalg.norm(postures.shifts[1:], axis=1), abs(postures.shifts[1:] @ stack.grid.normal)
+    if postures.unseen.size:
+        guessed = np.maximum(_ROUGH_SHIFT_ERROR * shifts_mm, (_UNSEEN_SHIFT * shifts_mm).clip(0, _USUAL_SHIFT_MM))
+        measured = np.hypot(_THROUGH_ERROR * through_mm, _THROUGH_SPACINGS * stack.grid.spacing[0])
+        within = (scan.position_of[postures.moves - 1] == scan.position_of[postures.moves]).all()
+        seen = scan.in_turn and found.through_plane and (within or len(postures) == 2 and through_mm[0] > 0)
+        return np.hypot(measured, _SHIFT_ERROR * shifts_mm) if seen else guessed
     gapped = stack.grid.spacing[0] > _GAPPED * found.scan.positions[stack.members[0]].plane.spacing[0]
     return (_ROUGH_SHIFT_ERROR if gapped else _SHIFT_ERROR) * shifts_mm
 

@@ -14,16 +14,15 @@ from respmotion.motion.slices.equations import Contribution, ModeEquations, cont
 from respmotion.motion.slices.levels import Level, levels_for
 from respmotion.motion.slices.offsets import in_doubt, offsets_of, unmended_variance
 from respmotion.motion.slices.prior import Prior
-from respmotion.motion.slices.reading import Reading, from_rhythm, read_across, read_states
+from respmotion.motion.slices.reading import Reading, from_rhythm, read_states
 from respmotion.motion.slices.reference import summed_by_entry
 from respmotion.motion.slices.scales import evenly_deep, rescaled
 from respmotion.motion.slices.sorting import sorting_modes
 from respmotion.motion.slices.terms import Terms
-from respmotion.motion.slices.unseen import ShiftThrough, shifts_through, with_unseen
+from respmotion.motion.slices.unseen import with_unseen_creep
 from respmotion.motion.slices.views import View, views_of
 from respmotion.parallel import each, stream
 from respmotion.progress import track
-from respmotion.states.anatomy import shares_anatomy
 from respmotion.states.finding import SliceStates
 from respmotion.states.locking import borne_out
 from respmotion.states.measuring import spread_out
@@ -51,7 +50,6 @@ class SliceFit:
     lively: np.ndarray  # (point, 3): some nodes in those organs
     corrupt: np.ndarray  # (frame,): slices that the model cannot explain; their states come from the rhythm
     through_plane: bool  # whether neighbouring slices show motion through their planes
-    shifts_through: list[ShiftThrough]  # those that were noticed, but could not be measured
 
 
 def fit_slices(found: SliceStates) -> SliceFit:
@@ -66,7 +64,6 @@ def fit_slices(found: SliceStates) -> SliceFit:
         first = level is levels[0] and not level.across_mm
         if first and n == 0:
             fit.settle_reference()
-            fit.look_for_shifts_through()
         if n >= 0 and fit.through_plane:  # positions that share no anatomy cannot correct each other's states
             fit.step_states(momentum=_MOMENTUM * (slow and 0 < n < level.rounds - 1))
         fit.step_modes(about_own_mean=first and n < 0)
@@ -81,7 +78,7 @@ class _Fit:
         self.states = self._last_read = self.terms.first_states
         self.trace, chronology = found.trace, self.terms.chronology
         self.tied = self.terms.revisits and chronology is not None and chronology.brisk
-        self.through_plane = shares_anatomy(found.steadied, self.scan.stacks[0])
+        self.through_plane = found.through_plane
         self.scale = (
             max(float(np.ptp(position.images[0].astype(float))) for position in self.scan.positions) or 1
         )
@@ -89,7 +86,6 @@ class _Fit:
         self.expected_modes = np.zeros((len(self.terms.stiffness), 3), np.float32)
         self.expected_modes[self.terms.shifts] = -found.postures.shifts[1:]
         self.nodes: Grid | None = None
-        self.through: list[ShiftThrough] = []
         self.mended = 0.0  # the mean square of the offsets that were found in the first stack
         self.offset_variance = unmended_variance(found, self.states, self.through_plane)
 
@@ -213,15 +209,6 @@ class _Fit:
         pulls = precisions @ states[..., None] + prior @ expected[..., None]
         return (covariances @ pulls)[..., 0], covariances
 
-    def look_for_shifts_through(self) -> None:
-        """Early, before the lesser modes have taken them up, and again at the end, with finer pixels."""
-        if self.terms.revisits or not self.through_plane:
-            return
-        across = each(
-            lambda view: read_across(view, self.modes, self.terms, self.states[view.frames]), self.views
-        )
-        self.through += shifts_through(self.scan, self.scan.in_frame_order(across), self.sound)
-
     def finished(self) -> SliceFit:
         assert self.nodes
         scan, terms, reading = self.scan, self.terms, self._read()
@@ -238,7 +225,7 @@ class _Fit:
         of_weights[:, terms.breathing, terms.breathing] = slopes.swapaxes(1, 2) @ covariances @ slopes
         motion_mm = self.states * sizes[: terms.dimensions]
         of_modes = bounds.mode_variances(self.modes, self.equations, sizes, all(map(is_axial, scan.stacks)))
-        of_modes[terms.shifts] += bounds.shift_errors(self.found, sizes[terms.shifts, None, None, None]) ** 2
+        of_modes[terms.shifts] += bounds.shift_errors(self.found)[:, None, None, None] ** 2
         unmodelled = bounds.unsampled(
             motion_mm, scan, self.sound, self.found.first.evidence, self.through_plane
         )
@@ -250,14 +237,11 @@ class _Fit:
         reference = Volume(coarse.voxels * np.float32(self.scale), coarse.grid)
         modes = np.ascontiguousarray(_on(self.nodes, self.modes))
         model = MotionModel(self.nodes, modes, terms.weights(self.states), False, reference, uncertainty)
-        self.look_for_shifts_through()
-        largest = {scan.position_of[s.frame]: s for s in sorted(self.through, key=lambda s: s.least_mm)}
-        through = sorted(largest.values())
         if not terms.revisits:
-            model = with_unseen(model, scan, through, sizes[0])
-            sizes = np.pad(sizes, (0, len(model.modes) - count))
+            model = with_unseen_creep(model, scan, sizes[0])
+            sizes = np.pad(sizes, (0, 1))
         points = self.nodes.points().reshape(-1, 3)[lively].astype(float)
-        return SliceFit(model, terms, sizes, points, ~usable, self.through_plane, through)
+        return SliceFit(model, terms, sizes, points, ~usable, self.through_plane)
 
 
 def _on(nodes: Grid, modes: np.ndarray) -> np.ndarray:

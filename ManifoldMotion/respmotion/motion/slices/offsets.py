@@ -20,6 +20,7 @@ from respmotion.values.stack import Stack, is_axial
 _PIXEL_MM, _POOL_MM = 5.0, 10.0
 # Of the slices' spacing: how far anatomy departs from the mean of both neighbours. A sweep in step blurs it too.
 _ROUGHNESS, _ROUGHNESS_IN_STEP = 0.03, 0.06
+_EVEN_MM = 1.0  # three planes whose spacings differ by more are not compared
 _STEPS = 10
 _GROWTH = 0.5  # the deviation of a factor on all offsets, which the waveform tells least well
 _UNCHECKED = 10.0  # offsets that nothing holds shrink in the fit, to as little as a quarter of the truth
@@ -130,7 +131,11 @@ def _steps_in(
     V_p(d) is the reference in plane p, moved by -d U within that plane.
     """
     grid = stack.grid.coarsened((stack.grid.spacing[0], _PIXEL_MM, _PIXEL_MM))
-    rest = reference.grid.to_indices(grid.points())
+    # Where the patient shifted through the slices, a position shows another plane of the reference.
+    aside = found.postures.shifts[found.postures.of_frame] @ grid.normal
+    aside = np.array([aside[found.scan.positions[p].frames].mean() for p in stack.members]) - aside.mean()
+    even = abs(np.diff(aside, 2)) < _EVEN_MM
+    rest = reference.grid.to_indices(grid.points() - aside[:, None, None, None] * grid.normal)
     at_pixels = node_weights(nodes, grid.points().reshape(-1, 3)) @ modes.reshape(len(modes), -1)
     moves = at_pixels.reshape(*grid.shape, -1, 3) @ np.linalg.inv(reference.grid.steps) * [0, 1, 1]
     curvature = -np.diff(np.eye(grid.shape[0]), 2, axis=0) / 2
@@ -147,7 +152,7 @@ def _steps_in(
         changes = np.einsum("cpij,pijdc->pdij", slopes, moves[1:-1])
         # In mm of visible motion, so that the roughness of anatomy is each plane's error.
         edges = (weights * ((slopes[1:].T / reference.grid.spacing[1:]).T ** 2).sum(0)).sum((1, 2))
-        weights /= (edges[:, None, None] + 1e-20) * rough_mm**2
+        weights *= (even / (edges + 1e-20) / rough_mm**2)[:, None, None]
         effects = np.einsum("pij,pdij,peij->pde", weights, changes, changes)
         matrix = np.einsum("pa,pde,pb->adbe", curvature, effects, curvature, optimize=True)
         right_side = curvature.T @ np.einsum("pij,pdij->pd", weights * steps, changes)

@@ -1,0 +1,64 @@
+"""The moment within one position's turn from which its images show other anatomy, in whatever direction it moved."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from respmotion.manifold.distances import squared_distances
+from respmotion.states.stillness import Stillness
+
+_AT_ONCE = 200  # images
+_GAP = 2.5  # times an image's usual squared distance from its nearest other
+_FEW = 10.0  # n images at one end may be the peak of a breath, so their gap must be 1 + _FEW / n^2 times wider
+_USUAL_STEP, _INDEPENDENT = 4.0, 4  # times the scatter; and images, since breathing does not average out
+
+
+def break_in(view: Stillness, neighbours: Sequence[Stillness | None]) -> int | None:
+    """The first frame after the break, if there is one. `neighbours` are the positions on either side.
+
+    Breathing comes back to where it was, so only a lasting change leaves no image after it like any before it.
+    A shift through the slices can look much like breathing, but it also brings one neighbour nearer.
+    """
+    rows, nearness = (view.images / view.deviation).reshape(len(view.images), -1), _nearness(view, neighbours)
+    best, frame = 1.0, None
+    for start in range(0, max(len(rows) - _AT_ONCE // 2, 1), _AT_ONCE // 2):
+        part = np.s_[start : start + _AT_ONCE]
+        if (count := len(rows[part])) < 3:
+            break
+        before = np.arange(1, count)
+        needed = _GAP * (1 + _FEW / np.minimum(before, count - before) ** 2)
+        scores = _gaps(rows[part]) * (_steps(nearness[part]) / _USUAL_STEP).clip(1) / needed
+        if scores.max() > best:
+            best, frame = scores.max(), int(view.frames[start + 1 + scores.argmax()])
+    return frame
+
+
+def _gaps(rows: np.ndarray) -> np.ndarray:
+    """For each split, the least squared distance across it, over the usual one to an image's nearest other."""
+    rows = rows - rows.mean(0)
+    squared = squared_distances(rows, rows)
+    np.fill_diagonal(squared, np.inf)
+    from_earlier = np.minimum.accumulate(squared, axis=0)
+    across = np.minimum.accumulate(from_earlier[:, ::-1], axis=1)[:, ::-1].diagonal(1)
+    # Not the nearest's own distance where that is zero, as it is if a scanner repeats its images.
+    return across / max(np.median(squared.min(1)), np.median(np.partition(squared, 1)[:, 1]) / 2, 1e-12)
+
+
+def _nearness(view: Stillness, neighbours: Sequence[Stillness | None]) -> np.ndarray:
+    """For each image, the log of how much nearer it is to one neighbour than to the other, whatever the breath."""
+    total = np.zeros(len(view.images))
+    for sign, other in zip((1, -1), neighbours):
+        if other:
+            left = other.apart_from_breathing(view.images - other.images.mean(0))
+            total += sign * np.log((left**2).mean(1) + 1e-12)
+    return total
+
+
+def _steps(values: np.ndarray) -> np.ndarray:
+    """For each split, how far the mean of `values` steps there, over their scatter on either side."""
+    count, values = len(values), values - values.mean()
+    before = np.arange(1, count)
+    balance = before * (count - before) / count
+    steps = abs(values.cumsum()[:-1]) / balance
+    scatter = np.sqrt((values.var() - steps**2 * balance / count).clip(1e-6))
+    return steps / scatter * np.sqrt(balance.clip(0, _INDEPENDENT) / _INDEPENDENT)
