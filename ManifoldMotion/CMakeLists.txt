@@ -155,6 +155,7 @@ slicerMacroBuildScriptedModule(
     respmotion/motion/slices/levels.py
     respmotion/motion/slices/offsets.py
     respmotion/motion/slices/prior.py
+    respmotion/motion/slices/pulse.py
     respmotion/motion/slices/reading.py
     respmotion/motion/slices/reference.py
     respmotion/motion/slices/scales.py

@@ -43,11 +43,15 @@ def reconstruct_jointly(
     breathing, lasting = _coordinates(found, fit)
     driving = np.hstack([breathing, lasting])
     states = _with_speed(scan, driving)
+    # A position's model learns the heartbeat with the states that show it, and then leaves it out.
+    as_seen = states.copy()
+    if found.through_plane:
+        as_seen[:, : fit.terms.dimensions] += fit.pulse * fit.sizes[: fit.terms.dimensions] / (fit.sizes[0] or 1)
 
     def model_position(p: int) -> PositionModel:
         position = scan.positions[p]
         return fit_position(
-            position.images, measured[p], states[position.frames], driving.shape[1], measured[p].sound
+            position.images, measured[p], as_seen[position.frames], driving.shape[1], measured[p].sound
         )
 
     models = each(model_position, range(len(measured)), "Modelling positions")
@@ -64,10 +68,10 @@ def reconstruct_jointly(
     elif descent > _CLEAR_DESCENT_MM and polarity.cue is None:
         polarity = replace(polarity, cue=_DESCENT)
     mixture = np.linalg.lstsq(design[own], aligned[own], rcond=None)[0]
-    if scan.in_turn and fit.through_plane:
+    if scan.in_turn and found.through_plane:
         states[:, 2 : breathing.shape[1]] *= _SHARED_LAG
     signal = from_exhale_to_inhale(
-        breathing @ mixture[1 : 1 + breathing.shape[1]] if fit.through_plane else aligned
+        breathing @ mixture[1 : 1 + breathing.shape[1]] if found.through_plane else aligned
     )
     bound = fit.model.frame_bounds(fit.lively)
     return Reconstruction(
@@ -113,7 +117,7 @@ def _coordinates(found: SliceStates, fit: SliceFit) -> tuple[np.ndarray, np.ndar
     weights, terms = fit.model.weights.astype(float), fit.terms
     postures = weights[:, terms.shifts]
     scaled = weights * fit.sizes / (fit.sizes[0] or 1)
-    if not fit.through_plane:
+    if not found.through_plane:
         return found.alignment.states, np.hstack([scaled[:, terms.slow], postures])
     breathing, bend_and_creep = scaled[:, : terms.dimensions], scaled[:, terms.dimensions : terms.slow.stop]
     if found.alignment.expected is not None and terms.revisits and not found.in_step:
@@ -125,7 +129,7 @@ def _coordinates(found: SliceStates, fit: SliceFit) -> tuple[np.ndarray, np.ndar
 
 def _axial_descent(found: SliceStates, fit: SliceFit) -> float:
     """Of the organs in mm, for one deviation of the alignment's signal. Axial slices need the 3D motion to show it."""
-    if not (fit.through_plane and found.scan.stacks[0].grid.oriented and is_axial(found.scan.stacks[0])):
+    if not (found.through_plane and found.scan.stacks[0].grid.oriented and is_axial(found.scan.stacks[0])):
         return 0
     # A mode points from the frame back to the reference: towards the head, if the organs have descended.
     breathing, signal = fit.terms.breathing, found.alignment.signal

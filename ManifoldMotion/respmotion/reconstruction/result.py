@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +11,8 @@ from respmotion.states.postures import Postures, shifted
 from respmotion.values import SliceScan, Volume, VolumeSeries
 from respmotion.values.arrays import as_type, frozen
 from respmotion.values.motion import MotionModel
+
+_SAME_PLANE_MM = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,8 +82,7 @@ class Reconstruction:
             taken_in = self.posture_of[position.frames[sample]]
             return self._moved(position.images[sample], p, taken_in, self.posture_of[number])
 
-        layout = self.scan.stacks[stack]
-        return Volume(layout.voxels(list(map(image, layout.members))), layout.grid)
+        return self._stacked(image, stack, self.posture_of[number])
 
     def standing_for(self, numbers: np.ndarray) -> np.ndarray:
         """The frames whose mean state `typical_of` shows: all of these, or else the one nearest to their mean."""
@@ -97,15 +98,24 @@ class Reconstruction:
         return self.frame(self.standing_for(numbers)[0], stack)
 
     def _in_state(self, state: np.ndarray, posture: int, stack: int) -> Volume:
-        layout = self.scan.stacks[stack]
-
         def image(p: int) -> np.ndarray:
             model, dtype = self.models[p], self.scan.positions[p].images.dtype
             return self._moved(
                 as_type(model.images(state[None])[0].clip(*model.limits), dtype), p, 0, posture
             )
 
-        return Volume(layout.voxels(list(map(image, layout.members))), layout.grid)
+        return self._stacked(image, stack, posture)
+
+    def _stacked(self, image: Callable[[int], np.ndarray], stack: int, posture: int) -> Volume:
+        """From the `image` of each position. One that never saw this posture may show another plane of the body."""
+        layout = self.scan.stacks[stack]
+        images = list(map(image, layout.members))
+        if self.postures:
+            frames = [self.scan.positions[p].frames for p in layout.members]
+            aside = np.array([self.postures.unseen_by(own, posture) for own in frames]) @ layout.grid.normal
+            if abs(aside).max() > _SAME_PLANE_MM:
+                images = layout.replanned(images, aside, blended=bool(self.models))
+        return Volume(layout.voxels(images), layout.grid)
 
     def _moved(self, image: np.ndarray, p: int, before: int, after: int) -> np.ndarray:
         """An image of position `p`, from one posture to another."""

@@ -48,6 +48,11 @@ class Postures:
         _, rows, columns = np.linalg.solve(plane.steps.T, self.shifts[posture])
         return round(rows), round(columns)
 
+    def unseen_by(self, frames: np.ndarray, posture: int) -> np.ndarray:
+        """The shift in LPS mm to that posture from the commonest of these frames'. Zero if any of them is in it."""
+        own = self.of_frame[frames]
+        return self.shifts[posture] - self.shifts[posture if posture in own else np.bincount(own).argmax()]
+
     def steadied(self, scan: SliceScan) -> SliceScan:
         """With each slice's `pixels` undone; the same scan if there are none."""
         positions = []

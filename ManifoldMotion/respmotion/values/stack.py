@@ -7,6 +7,7 @@ import numpy as np
 from respmotion.errors import InputError
 from respmotion.values.arrays import as_type, frozen
 from respmotion.values.grid import Grid
+from respmotion.values.separable import linear_weights
 
 _EVEN = 0.02  # of the spacing: DICOM rounds positions
 _WIDEST_BRIDGED_GAP = 2.5  # spacings: one lost position is interpolated, more are left empty
@@ -66,6 +67,17 @@ class Stack:
         voxels = (1 - weight) * stacked[below] + weight * stacked[below + 1]
         voxels[(gap > _WIDEST_BRIDGED_GAP) & (np.minimum(share, 1 - share) * gap > 0.5)] = stacked.min()
         return as_type(voxels, stacked.dtype)
+
+    def replanned(self, images: Sequence[np.ndarray], aside_mm: np.ndarray, blended: bool) -> list[np.ndarray]:
+        """One image a member, from `images` that each belong `aside_mm` further along the normal.
+
+        blended: whether to interpolate, and not take the nearest
+        """
+        shown = self.places + aside_mm / (self.grid.steps[0] @ self.grid.normal)
+        order = shown.argsort()
+        ranks = np.interp(self.places, shown[order], np.arange(len(order)))
+        weights = linear_weights(ranks if blended else ranks.round(), len(order))
+        return list(as_type(np.tensordot(weights, np.stack(images)[order], 1), images[0].dtype))
 
     def summary(self) -> dict[str, Any]:
         return {

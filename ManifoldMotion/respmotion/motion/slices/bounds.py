@@ -14,6 +14,7 @@ from respmotion.values.stack import is_axial
 # Of a position's states, with and without others to check them by.
 _SCALE_ERROR, _LONE_SCALE_ERROR = 0.025, 0.06
 _OFFSETS_LEFT, _UNTIMED_OFFSETS_LEFT = 0.33, 0.65  # of their variance, once the fit has checked them
+_LESSER_OFFSET = 0.35  # position by position, in the dimensions other than depth
 _SHIFT_ERROR, _ROUGH_SHIFT_ERROR = 0.06, 0.3  # of a shift, with and without all its directions well seen
 _UNSEEN_SHIFT, _USUAL_SHIFT_MM = 1.5, 5.0  # its part through the slices: a share of the rest, and at most
 _THROUGH_ERROR, _THROUGH_SPACINGS = 0.2, 0.15  # where that part is measured position by position
@@ -69,7 +70,7 @@ def of_misfits(misfits: np.ndarray, usable: np.ndarray, size_mm: float) -> np.nd
 def shared_errors(
     states: np.ndarray, offset_variance: np.ndarray, found: SliceStates, checked: bool
 ) -> np.ndarray:
-    """The variance of each frame's depth that comes from its position's scale and offset: (frame,).
+    """The variance of each frame's state that comes from its position's scale and offset: (frame, dimension).
 
     checked: whether the rhythm or a trace ties each position to the others
     """
@@ -81,7 +82,9 @@ def shared_errors(
         unusual = (abs(np.log(spreads / np.median(spreads))) - _USUAL_DEPTHS).clip(0, 1)
         scale = np.hypot(scale, unusual / 2)[scan.position_of]
     left = _UNTIMED_OFFSETS_LEFT if scan.timing.slice_times is None else _OFFSETS_LEFT
-    return (scale * from_exhale) ** 2 + (left if checked else 1) * offset_variance[scan.position_of]
+    variances = np.full(states.shape, _LESSER_OFFSET**2 * (scan.in_turn and not checked))
+    variances[:, 0] = (scale * from_exhale) ** 2 + (left if checked else 1) * offset_variance[scan.position_of]
+    return variances
 
 
 def unsampled(
@@ -99,7 +102,7 @@ def unsampled(
     return _GAP_SHARE**2 * evidence @ np.square(gaps) + _UNEXPLAINED_MM**2
 
 
-def mode_variances(modes: np.ndarray, equations: ModeEquations, sizes: np.ndarray, axial: bool) -> np.ndarray:
+def mode_variances(modes: np.ndarray, equations: ModeEquations, sizes: np.ndarray, scan: SliceScan) -> np.ndarray:
     """For each mode k and node, in mm^2: (mode, *nodes).
 
         var U_k = tr (c G + I / sigma_k^2)^-1 + (bias |U_k|)^2 + sliding
@@ -108,7 +111,9 @@ def mode_variances(modes: np.ndarray, equations: ModeEquations, sizes: np.ndarra
     that it does not show, such as through a lone slice, the error is sigma_k, a share of the mode's `sizes` in mm.
     """
     nodes = equations.nodes
-    share, bias = (_AXIAL_UNSEEN_SHARE, _AXIAL_BIAS) if axial else (_UNSEEN_SHARE, _BIAS)
+    share, bias = _UNSEEN_SHARE, _BIAS
+    if all(map(is_axial, scan.stacks)):
+        share, bias = _AXIAL_UNSEEN_SHARE, _AXIAL_BIAS
     around = separable.blurred(equations.structure.reshape(-1, 9).T.reshape(9, *nodes.shape), nodes, _POOL_MM)
     strengths = np.linalg.eigvalsh(around.reshape(3, 3, -1).T)
     seen = (strengths - _SPURIOUS * strengths[:, -1:]).clip(0) * _EVIDENCE_MM3 / nodes.spacing.prod()
@@ -119,6 +124,10 @@ def mode_variances(modes: np.ndarray, equations: ModeEquations, sizes: np.ndarra
 
 
 def _from_sliding(mode: np.ndarray, size_mm: float) -> np.ndarray:
-    """Nodes blur a sliding surface, so near one a point may belong to either side: (*nodes), in mm^2."""
-    spans = np.linalg.norm(ndimage.morphological_gradient(mode, (1, 3, 3, 3)), axis=0)
+    """Nodes blur a sliding surface. One that moves midway between its neighbours may belong to either side.
+
+    In mm^2, (*nodes).
+    """
+    most, least = (extreme(mode, (1, 3, 3, 3)) for extreme in (ndimage.maximum_filter, ndimage.minimum_filter))
+    spans = 2 * np.sqrt(((most - mode) * (mode - least)).sum(0))
     return (spans - _SMOOTH * size_mm).clip(0) ** 2

@@ -14,6 +14,7 @@ from respmotion.motion.slices.equations import Contribution, ModeEquations, cont
 from respmotion.motion.slices.levels import Level, levels_for
 from respmotion.motion.slices.offsets import in_doubt, offsets_of, unmended_variance
 from respmotion.motion.slices.prior import Prior
+from respmotion.motion.slices.pulse import pulse_in
 from respmotion.motion.slices.reading import Reading, from_rhythm, read_states
 from respmotion.motion.slices.reference import summed_by_entry
 from respmotion.motion.slices.scales import evenly_deep, rescaled
@@ -49,7 +50,7 @@ class SliceFit:
     sizes: np.ndarray  # (mode,): in mm for a unit of weight, in the organs that move most
     lively: np.ndarray  # (point, 3): some nodes in those organs
     corrupt: np.ndarray  # (frame,): slices that the model cannot explain; their states come from the rhythm
-    through_plane: bool  # whether neighbouring slices show motion through their planes
+    pulse: np.ndarray  # (frame, dimension): what the heartbeat added to the states; the model is without it
 
 
 def fit_slices(found: SliceStates) -> SliceFit:
@@ -216,15 +217,19 @@ class _Fit:
         own = np.where(usable[:, None], reading.states, self.states)
         precisions = bounds.calibrated(reading, scan) * usable[:, None, None]
         covariances = self._with_rhythm(own, precisions, usable)[1]
+        # Not sooner, since a state that follows the pulse keeps it out of the others.
+        pulse = pulse_in(self.states, scan, self.found.breath_s)
+        self.states = self.states - pulse
         checked = self.tied or borne_out(self.trace, self.states)
-        covariances[:, 0, 0] += bounds.shared_errors(self.states, self.offset_variance, self.found, checked)
+        shared = bounds.shared_errors(self.states, self.offset_variance, self.found, checked)
+        covariances += shared[..., None] * np.eye(terms.dimensions)
         lively = _liveliest(self.modes[:, 0], self.equations.structure)
         sizes = np.sqrt((self.modes[lively] ** 2).sum(2).mean(0))
         slopes, count = terms.slopes(self.states), len(sizes)
         of_weights = np.zeros((len(scan), count, count), np.float32)
         of_weights[:, terms.breathing, terms.breathing] = slopes.swapaxes(1, 2) @ covariances @ slopes
         motion_mm = self.states * sizes[: terms.dimensions]
-        of_modes = bounds.mode_variances(self.modes, self.equations, sizes, all(map(is_axial, scan.stacks)))
+        of_modes = bounds.mode_variances(self.modes, self.equations, sizes, scan)
         of_modes[terms.shifts] += bounds.shift_errors(self.found)[:, None, None, None] ** 2
         unmodelled = bounds.unsampled(
             motion_mm, scan, self.sound, self.found.first.evidence, self.through_plane
@@ -241,7 +246,7 @@ class _Fit:
             model = with_unseen_creep(model, scan, sizes[0])
             sizes = np.pad(sizes, (0, 1))
         points = self.nodes.points().reshape(-1, 3)[lively].astype(float)
-        return SliceFit(model, terms, sizes, points, ~usable, self.through_plane)
+        return SliceFit(model, terms, sizes, points, ~usable, pulse)
 
 
 def _on(nodes: Grid, modes: np.ndarray) -> np.ndarray:
