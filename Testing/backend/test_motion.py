@@ -130,16 +130,27 @@ def test_where_most_frames_are_in_doubt_only_the_far_worse_are_left_out(plain):
     assert not result.trusted.any() and np.array_equal(result.usable, later)
 
 
-def test_a_shift_through_the_slices_of_one_position_is_reported_and_widens_the_bounds(subject, tmp_path):
-    simulation = made(subject, orientation="coronal", order="sequential", shift="0,5,0", shift_at=0.56)
+@pytest.mark.parametrize("mm", [-8, 8])
+def test_position_by_position_path_and_volumes_follow_a_shift_through_the_slices(subject, mm):
+    simulation = made(subject, orientation="coronal", order="sequential", shift=f"0,{mm},0", shift_at=0.56)
     result = respmotion.reconstruct(simulation.scan)
-    (shift,) = result.findings["shifts_through"]
-    assert shift["frame"] == 107 and 1 < shift["least_mm"] < 6
-    assert followed(simulation, result).covered >= 0.9
-    (tmp_path / "4d").mkdir()
-    save_reconstruction(result, tmp_path / "4d")
-    respmotion.run("breathhold", tmp_path / "4d", output=tmp_path / "held", voxel=8)
-    assert "shifted through the slices" in (tmp_path / "held/report.json").read_text()
+    (shift,) = result.findings["shifts"]
+    assert shift["frame"] == 107 and shift["mm"] == pytest.approx([0, mm, 0], abs=2.5)
+    found = followed(simulation, result)
+    assert found.error_mm < 2.5 and found.covered >= 0.9
+    as_taken = replace(result, postures=replace(result.postures, shifts=0 * result.postures.shifts))
+    frames = [20, 170]
+    truth = np.array([volume.voxels for volume in simulation.truth(frames)])[:, 1:-1]
+    ours, stepped = (np.array([own.frame(n).voxels[1:-1] for n in frames]) for own in (result, as_taken))
+    assert np.mean((ours - truth) ** 2) < 0.5 * np.mean((stepped - truth) ** 2)
+
+
+def test_three_axial_slices_cannot_vouch_for_the_motion_through_them(subject):
+    simulation = made(subject, **AXIAL | {"positions": 3, "order": "sequential"})
+    model, point = respmotion.reconstruct(simulation.scan).motion, subject.anatomy.dome
+    moves = -model.weights @ model.modes_at(point[None])[:, 0]
+    errors, bounds = moves - simulation.path(point), model.bounds(point[None], np.array([0]))[:, 0]
+    assert np.median(bounds) > 3 and np.mean(np.linalg.norm(errors - errors[0], axis=1) <= bounds) > 0.8
 
 
 @pytest.mark.slow

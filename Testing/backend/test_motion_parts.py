@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 
 from respmotion.jobs.motion import check_bounds
+from respmotion.jobs.report import in_words
 from respmotion.motion.rebasing import carrying_from
+from respmotion.motion.slices.pulse import pulse_in
 from respmotion.motion.slices.switches import jump_equations
-from respmotion.motion.slices.unseen import shifts_through
 from respmotion.states.anatomy import shares_anatomy
+from respmotion.states.breaks import break_in
 from respmotion.states.chronology import chronology_of
+from respmotion.states.stillness import Stillness
 from respmotion.values import Grid, SlicePosition, SliceScan, Timing
 from respmotion.values.motion import MotionModel, Uncertainty
 
@@ -82,19 +85,38 @@ def test_bounds_add_the_three_errors_of_a_frame_and_of_the_one_drawn_on():
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_a_step_within_a_position_is_a_shift_but_a_drift_or_a_new_position_is_none(seed):
-    rng, visits = np.random.default_rng(seed), np.arange(4).repeat(30)
-    frames, at = np.arange(120), 30 + int(rng.integers(3, 28))
-    across = rng.normal(0, 0.1, 120) + 3.0 * visits + 0.08 * frames * (visits == 2) - 2.0 * (frames >= at)
-    across[100] = 50
-    ((frame, mm),) = shifts_through(scan_of(visits), across, frames != 100)
-    assert (frame, mm) == (at, pytest.approx(2, abs=0.2))
+def test_a_lasting_change_breaks_a_position_but_a_sigh_does_not(seed):
+    rng, count = np.random.default_rng(seed), (40, 330)[seed % 2]
+    at, (breath, change) = int(rng.integers(8, count - 8)), rng.normal(size=(2, 12, 12))
+    depth = breathing(count, seed) + 3 * np.exp(-(((np.arange(count) - count // 2) / 2) ** 2))
+    images = depth[:, None, None] * breath + rng.normal(0, 0.1, (count, 12, 12))
+    for size, frame in ((0, None), (0.5, 100 + at)):
+        changed = (images + size * change * (np.arange(count) >= at)[:, None, None]).astype(np.float32)
+        view = Stillness.learned(Grid.axial((1, 12, 12), 5.0), changed, 100 + np.arange(count))
+        assert break_in(view, (None, None)) == frame
+
+
+def test_the_pulse_is_taken_from_the_positions_that_show_it():
+    visits, times = np.arange(8).repeat(30), 0.27 * np.arange(240)
+    breath, beat = np.sin(2 * np.pi * times / 4), 0.4 * np.sin(2 * np.pi * 1.2 * times) * (visits == 3)
+    found = pulse_in((breath + beat)[:, None], scan_of(visits, times), 4.0)[:, 0]
+    assert np.std(found - beat) < 0.3 * beat.std() and not found[visits == 6].any()
+
+
+def test_images_go_back_to_the_planes_that_they_show():
+    stack, aside = scan_of(np.arange(6)).stacks[0], np.array([0, 0, 0, -9, -9, -9.0])
+    images = [np.full((2, 2), 6 * p + mm, np.float32) for p, mm in enumerate(aside)]
+    assert np.array(stack.replanned(images, aside, blended=True))[:, 0, 0] == pytest.approx(
+        [0, 6, 12, 18, 21, 21]
+    )
+    nearest = np.array(stack.replanned(images, aside - 1, blended=False))[:, 0, 0]
+    assert nearest.tolist() == [0, 6, 12, 21, 21, 21]
 
 
 @pytest.mark.parametrize(
     ("findings", "words"),
     [
-        ({"shifts_through": [{"frame": 9, "least_mm": 2.0}]}, "The patient shifted"),
+        ({"shifts": [{"frame": 9}], "unseen_shifts": [[1, 0, 0]]}, "The patient shifted"),
         ({"assumed_creep_mm": 4.0}, "may creep"),
         ({"assumed_creep_mm": 1.0}, "hardly show"),
     ],
@@ -106,3 +128,9 @@ def test_a_wide_bound_names_what_could_not_be_measured(findings, words):
     )
     ((_, passed, detail, _),) = checks
     assert not passed and words in detail
+
+
+def test_what_a_failed_check_says_is_not_printed_twice():
+    check = {"check": "Error bound", "outcome": "failed", "detail": "Far off. In step.", "essential": False}
+    printed = in_words({"summary": ["In step.", "It moves."], "checks": [check]})
+    assert printed.splitlines() == ["It moves.", "Failed check: Error bound. Far off. In step."]

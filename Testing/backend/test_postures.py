@@ -68,6 +68,34 @@ def test_position_by_position_a_shift_is_seen_within_the_planes(subject, shift_a
     assert abs(postures.unseen) == pytest.approx(np.array([[0, 0, 1]]))
 
 
+@pytest.mark.parametrize(
+    ("orientation", "shift", "frame"),
+    [("sagittal", "7,0,0", 68), ("axial", "0,0,-6", 50), ("coronal", "0,8,0", 60)],
+)
+def test_position_by_position_a_shift_through_the_slices_is_measured(subject, orientation, shift, frame):
+    """The last is just as the position changes. Slanting anatomy makes the first look like one from head to foot."""
+    simulation = made(subject, order="sequential", orientation=orientation, shift=shift, shift_at=frame / 120)
+    postures = find_states(simulation.scan).postures
+    assert postures.moves.tolist() == [frame]
+    moved = np.diff(postures.shifts[postures.of_frame[[0, -1]]], axis=0)[0]
+    assert moved == pytest.approx(np.array(shift.split(","), float), rel=0.7, abs=1.5)
+
+
+def test_position_by_position_neither_coughs_nor_a_steady_state_are_shifts(subject):
+    def settling(images, time):
+        return images * (1 + np.exp(-np.arange(len(images)))[:, None, None] * (images > 200))
+
+    coughing = made(subject, order="sequential", positions=8, coughs=5, seed=752, pixel=3).scan
+    for scan in (coughing, altered(made(subject, order="sequential").scan, settling)):
+        assert len(find_states(scan).postures) == 1
+
+
+def test_axial_slices_in_step_name_no_cue_for_inhale(subject):
+    axial = {"orientation": "axial", "thickness": 5, "positions": 12}
+    alignment = find_states(made(subject, **axial, period=3.24, irregularity=0.1).scan).alignment
+    assert alignment.pace.unsorted and alignment.polarity.cue is None
+
+
 @pytest.mark.parametrize(("seed", "size"), [(11, (16, 12, 6)), (102, (12, 30, 4))])
 def test_position_by_position_the_edge_of_the_heart_is_no_shift(seed, size):
     settings = SimulateSettings(

@@ -21,6 +21,7 @@ from respmotion.reconstruction.contour import CarriedContour, carry_contour, gro
 from respmotion.reconstruction.store import open_reconstruction
 from respmotion.settings.reconstruct import PlanSettings
 from respmotion.values import Grid, Volume, VolumeSeries, motion
+from respmotion.values.motion import TOLERATED_BOUND_MM
 
 _DEPTHS = 10  # bins of the summary volumes
 _MOSTLY_IMAGED = 0.8
@@ -101,10 +102,12 @@ def _check(
     check_bounds(carried.bound_mm, findings, "drawn" if on_corrupt else largest, report)
     path = carried.trajectory - carried.centre
     names = ["exhale (--contour-bin exhale)", *by_depth.names[1:-1], "inhale (--contour-bin inhale)"]
+    # Within its bound, a volume that fits better says as much of the frame's state as of the contour.
+    apart_mm = max(_ANOTHER_PLACE_MM, float(np.median(carried.bound_mm)))
     elsewhere = [
         (name, volume)
         for name, volume, frames in zip(names, depths, by_depth.members)
-        if np.linalg.norm(path[frames].mean(0)) > _ANOTHER_PLACE_MM
+        if np.linalg.norm(path[frames].mean(0)) > apart_mm
     ]
     direction = np.linalg.svd(path - path.mean(0), full_matrices=False)[2][0]
     named = by_depth.result.typical_of(drawn_on)
@@ -148,8 +151,9 @@ def _write_contours(
         "The contour moves {:.1f} mm left-right, {:.1f} mm front-back and {:.1f} mm head-foot".format(*whole)
         + " ({:.1f}, {:.1f} and {:.1f} mm for 95% of the time).".format(*usual),
         f"It holds {drawn_ml:.1f} ml, and its union over all frames (ITV) {itv_ml:.1f} ml.",
-        f"Its position is known to within {np.median(carried.bound_mm):.1f} mm in a usual frame.",
     )
+    if (usual_bound := np.median(carried.bound_mm)) <= TOLERATED_BOUND_MM:  # or else a failed check says so
+        report.say(f"Its position is known to within {usual_bound:.1f} mm in a usual frame.")
     say_disturbances(bins.result.findings, report)
     if bins.result.findings.get("shifts"):
         report.say(

@@ -108,8 +108,9 @@ def reliable(content: dict[str, Any]) -> bool:
 
 
 def in_words(content: dict[str, Any]) -> str:
-    lines = list(content["summary"])
-    lines += [f"{FAILED_CHECK} {c['check']}. {c['detail']}" for c in _failures(content)]
+    failures = [f"{FAILED_CHECK} {c['check']}. {c['detail']}" for c in _failures(content)]
+    lines = [line for line in content["summary"] if not any(line in failure for failure in failures)]
+    lines += failures
     if not reliable(content):
         lines.append(UNRELIABLE)
     return "\n".join(lines)

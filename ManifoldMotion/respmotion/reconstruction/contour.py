@@ -79,7 +79,6 @@ def carry_contour(result: Reconstruction, contour: Volume, drawn_on: np.ndarray)
     motion = carrying_from(model, model.weights[drawn_on].mean(0), _nodes_around(points))
     weights, moves = motion.weights, motion.modes_at(points)  # (mode, point, 3)
     sound = np.setdiff1d(np.arange(len(result)), result.findings.get("corrupt_frames", []))
-    trusted = np.flatnonzero(result.trusted) if result.trusted.mean() > 0.5 else sound
     some = thinned(points, _BOUNDED_POINTS)
     places = np.tensordot(weights[sound], thinned(moves.swapaxes(0, 1), _BOUNDED_POINTS), (1, 1))
     extremes = sound[
@@ -95,7 +94,8 @@ def carry_contour(result: Reconstruction, contour: Volume, drawn_on: np.ndarray)
 
     few = thinned(np.arange(len(points)), 500)
     imaged = _imaged(
-        stack, points[few] + np.tensordot(weights[thinned(trusted, 200)], moves[:, few], 1)
+        stack,
+        points[few] + np.tensordot(weights[thinned(np.flatnonzero(result.usable), 200)], moves[:, few], 1),
     ).mean(1)
     return CarriedContour(
         _with_room(contour, inside, np.tensordot(weights[extremes], moves, 1).reshape(-1, 3)),

@@ -46,7 +46,9 @@ def reconstruct_jointly(
     # A position's model learns the heartbeat with the states that show it, and then leaves it out.
     as_seen = states.copy()
     if found.through_plane:
-        as_seen[:, : fit.terms.dimensions] += fit.pulse * fit.sizes[: fit.terms.dimensions] / (fit.sizes[0] or 1)
+        as_seen[:, : fit.terms.dimensions] += (
+            fit.pulse * fit.sizes[: fit.terms.dimensions] / (fit.sizes[0] or 1)
+        )
 
     def model_position(p: int) -> PositionModel:
         position = scan.positions[p]

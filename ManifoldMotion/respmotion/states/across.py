@@ -7,11 +7,14 @@ far apart they all were. They are `earlier`, `first`, `second` and `later`, in t
 from itertools import pairwise
 
 import numpy as np
+from scipy import ndimage
 
-from respmotion.states.translation import Picture, translation, unlikeness
+from respmotion.states.translation import Picture, residual_image, translation
 
 _TRIED = np.arange(-3, 3, 0.02)  # spacings
 _AT_ONE_PLACE, _POWER = 0.04, 1.5  # of g below, as in simulated anatomy
+_LEFT, _LEFT_COST, _FAR_COST = np.array([0, 0.1, 0.3, 0.7, 1.5]), 0.3, 0.01
+_INTERPOLATED_MM, _BENDS = 2.0, 0.1
 _SLIGHT = 0.3  # spacings: what a shift within the plane may seem to have through it
 _ODD = 0.25  # of the two parts' unlikeness
 # Of the unlikeness of neighbours: one place taken twice, in a row or not; and two that are no mirror images.
@@ -21,29 +24,47 @@ _TWICE, _TWICE_APART, _UNMIRRORED = 0.25, 0.5, 2.0
 def shift_across(
     earlier: Picture | None, first: Picture, second: Picture, later: Picture | None
 ) -> np.ndarray:
-    """From `first` to `second` in LPS mm. They may be parts of one position. One of the others must be there.
-
-    If `second` lies u spacings further on in the body, then with D for how unlike two pictures are,
-
-        D(first, second) : D(earlier, first) : D(earlier, second) = g(u) : g(1) : g(1 + u),    g(h) = g0 + |h|^1.5
-
-    and likewise for `later`.
-    """
-    apparent, between = _matched(first, second)
-    sides = [((earlier, first), (earlier, second))] if earlier else []
-    sides += [((second, later), (first, later))] if later else []
-    slants, beside = zip(*(_matched(*pair) for pair, _ in sides))
-    beyond = np.array([_matched(*pair)[1] for _, pair in sides])
-    misses = ((beyond - beside)[:, None] - _log_growth(1 + _TRIED)) ** 2
-    further = _TRIED[(misses.mean(0) + (between - np.mean(beside) - _log_growth(_TRIED)) ** 2).argmin()]
-    step = np.mean([after.grid.origin - before.grid.origin for (before, after), _ in sides], axis=0)
+    """From `first` to `second` in LPS mm. They may be parts of one position. One of the others must be there."""
+    beside = [(earlier, first)] * bool(earlier) + [(second, later)] * bool(later)
+    beyond = [(earlier, second)] * bool(earlier) + [(first, later)] * bool(later)
+    pairs = [(a, b) for a, b in ((first, second), *beside, *beyond) if a and b]
+    apparent, *others = shifts = [translation([pair], [False]) for pair in pairs]
+    squares = np.array([residual_image(*pair, shift) ** 2 for pair, shift in zip(pairs, shifts)])
+    moved = min(1.0, float(np.linalg.norm(apparent)) / _INTERPOLATED_MM)
+    logs = np.log(np.tensordot(squares, _telling(squares[1:], first, second, moved), 2) + 1e-20)
+    further = _spacings_apart(logs[0], *np.split(logs[1:], 2), interpolated=moved > 0.5)
+    step = np.mean([b.grid.origin - a.grid.origin for a, b in pairs[1 : 1 + len(beside)]], axis=0)
     planned = second.grid.origin - first.grid.origin
     if abs(further) < _SLIGHT and np.linalg.norm(apparent) > np.linalg.norm(further * step):
         return apparent + planned
     # Anatomy that runs obliquely makes a shift through the slices look like one within them.
-    limit = 2 * np.abs(slants).min(0) + 1
-    slant = np.mean(slants, axis=0).clip(-limit, limit)
-    return apparent + planned - further * (slant + step)
+    slants = np.array(others[: len(beside)])
+    limit = 2 * abs(slants).min(0) + 1
+    return apparent + planned - further * (slants.mean(0).clip(-limit, limit) + step)
+
+
+def _telling(squares: np.ndarray, first: Picture, second: Picture, moved: float) -> np.ndarray:
+    """Each pixel's weight: none where neighbours are alike, or where a sharp outline cannot be interpolated."""
+    change = ndimage.gaussian_filter(squares.mean(0), 1)
+    bends = ndimage.laplace(second.images[0]) ** 2 / (first.variance[0] + second.variance[0])
+    return change / (change + change.mean() + _BENDS * moved * ndimage.gaussian_filter(bends, 1) + 1e-9) ** 2
+
+
+def _spacings_apart(between: float, beside: np.ndarray, beyond: np.ndarray, interpolated: bool) -> float:
+    """How many spacings u further on in the body `second` lies, from the logs of the squared differences D.
+
+        D(first, second) : D(earlier, first) : D(earlier, second) = g(u) + e : g(1) : g(1 + u) + e
+
+    and likewise for `later`, with g(h) = g0 + |h|^1.5. e is what is left of undoing a shift within the plane.
+    """
+    left = _LEFT[: None if interpolated else 1, None]
+
+    def log_ratio(spacings: np.ndarray) -> np.ndarray:
+        return np.log((_AT_ONE_PLACE + left + abs(spacings) ** _POWER) / (_AT_ONE_PLACE + 1))
+
+    costs = np.mean([(ratio - log_ratio(1 + _TRIED)) ** 2 for ratio in beyond - beside], axis=0)
+    costs += (between - beside.mean() - log_ratio(_TRIED)) ** 2 + _LEFT_COST * left + _FAR_COST * _TRIED**2
+    return float(_TRIED[costs.min(0).argmin()])
 
 
 def fell_back(earlier: Picture, first: Picture, second: Picture, later: Picture) -> bool:
@@ -54,23 +75,17 @@ def fell_back(earlier: Picture, first: Picture, second: Picture, later: Picture)
     return _unlike(earlier, second) < _TWICE_APART * before and _unlike(first, later) < _TWICE_APART * after
 
 
-def passes(earlier: Picture, first: Picture, second: Picture, later: Picture) -> bool:
-    """Whether one part is the less like both neighbours, as a cough is, or the first images of a steady state."""
+def passes(earlier: Picture, first: Picture, second: Picture, later: Picture, brief: bool) -> bool:
+    """Whether one part is the less like both neighbours, as a cough is, or the first images of a steady state.
+
+    brief: whether one part is as short as those, so that it is enough if both say so on average
+    """
     pairs = (earlier, second), (earlier, first), (second, later), (first, later), (first, second)
     values = [_unlike(*pair) for pair in pairs]
     worse = np.array([values[0] - values[1], values[2] - values[3]])
-    return bool(abs(worse.sum()) > 2 * _ODD * values[4] and worse.prod() > 0)
+    return bool(worse.prod() > 0 and (np.mean if brief else np.min)(abs(worse)) > _ODD * values[4])
 
 
 def _unlike(first: Picture, second: Picture) -> float:
-    return unlikeness(first, second, np.zeros(3))
-
-
-def _matched(first: Picture, second: Picture) -> tuple[np.ndarray, float]:
-    """Their shift within the plane, and log D once it is undone."""
-    shift = translation([(first, second)], [False])
-    return shift, float(np.log(unlikeness(first, second, shift) + 1e-12))
-
-
-def _log_growth(spacings: np.ndarray) -> np.ndarray:
-    return np.log((_AT_ONE_PLACE + abs(spacings) ** _POWER) / (_AT_ONE_PLACE + 1))
+    """A squared difference that no single outline can rule."""
+    return float(np.sqrt(abs(residual_image(first, second, np.zeros(3)))).mean() ** 4)

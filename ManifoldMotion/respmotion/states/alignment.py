@@ -155,13 +155,13 @@ def align(
     basis, mm = _by_effect(loadings, measured)
     signal = states @ _depth_mixture(scan, measured, loadings, first)
     polarity = scan_polarity(scan, first.images, signal, inhale_frame)
-    if mended and inhale_frame is None and is_axial(scan.stacks[0]):
-        polarity = replace(polarity, cue=None)  # the cues need anatomy in order, which such a stack lacks
     signal *= polarity.sign
+    pace = pace_of(scan, signal, offset_variance)
+    if pace.unsorted and inhale_frame is None:
+        polarity = replace(polarity, cue=None)  # the cues need anatomy in order
     if (signal - signal.mean()) @ states @ basis[:, 0] < 0:
         basis[:, 0] *= -1
     expected = time.expected @ basis if time else None
-    pace = pace_of(scan, signal, offset_variance)
     return Alignment(states @ basis, variance @ (basis**2).sum(1), expected, mm, signal, polarity, pace)
 
 

@@ -8,8 +8,9 @@ from respmotion.manifold.distances import squared_distances
 from respmotion.states.stillness import Stillness
 
 _AT_ONCE = 200  # images
-_GAP = 2.5  # times an image's usual squared distance from its nearest other
-_FEW = 10.0  # n images at one end may be the peak of a breath, so their gap must be 1 + _FEW / n^2 times wider
+_GAP = 2.4  # times an image's usual squared distance from its nearest other
+# n images at one end may be the peak of a breath, so their gap must be 1 + _FEW / n^2 times wider.
+_FEW = 10.5
 _USUAL_STEP, _INDEPENDENT = 4.0, 4  # times the scatter; and images, since breathing does not average out
 
 

@@ -31,7 +31,9 @@ class SliceStates:
     alignment: Alignment
     gains: np.ndarray  # (frame,): what each acquired slice was divided by
     changed_at: int | None  # the frame from which the picture differs for good, by neither shift nor gain
-    through_plane: bool  # whether neighbouring slices show the same anatomy, and so motion through their planes
+    through_plane: (
+        bool  # whether neighbouring slices show the same anatomy, and so motion through their planes
+    )
     trace: np.ndarray | None = None  # (frame, 2): the navigator and its slope
 
     @property
@@ -92,7 +94,9 @@ def find_states(
     if changed_at is not None and slid_through_the_breath(scan, alignment.signal, changed_at):
         changed_at = None
     through = shares_anatomy(steadied, scan.stacks[0])
-    return SliceStates(even, steadied, postures, first, measured, alignment, gains, changed_at, through, trace)
+    return SliceStates(
+        even, steadied, postures, first, measured, alignment, gains, changed_at, through, trace
+    )
 
 
 def _besides_breathing(

@@ -8,7 +8,7 @@ from respmotion.manifold.maps import Features
 from respmotion.manifold.waveform import fit_waveform
 from respmotion.states.depth import SliceDepths, scan_polarity
 from respmotion.states.neighbours import NeighbourCue
-from respmotion.states.pace import about_own_mean, rate_in_step
+from respmotion.states.pace import UNKNOWN_VARIANCE, about_own_mean, rate_in_step
 from respmotion.values import SliceScan
 
 _MOST_BREATHS = 60  # the fit's work grows with their cube, and the offsets are the same throughout
@@ -17,7 +17,6 @@ _FOLLOWS = 0.7  # the share of the variance within positions that a navigator mu
 _CHECKS = 0.8  # and of all the variance, to count as a check
 # What the waveform's own variance misses: a share of each offset, and a little more.
 _SHARE_MISSED, _LEAST_MISSED = 0.15, 0.08
-UNKNOWN_VARIANCE = 1.0  # of offsets that nothing can mend: all of breathing's
 
 
 def mended_offsets(

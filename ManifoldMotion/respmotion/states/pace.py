@@ -6,7 +6,9 @@ import numpy as np
 
 from respmotion.manifold.rhythm import Rhythm
 from respmotion.values import SliceScan
+from respmotion.values.stack import is_axial
 
+UNKNOWN_VARIANCE = 1.0  # of offsets that nothing can mend: all of breathing's
 _FEWEST_SWEEPS = 8
 _SLICES_A_BREATH = 2.2  # at the least, for its period to be more than an alias
 _FITTED_SLICES_A_BREATH = 4  # fewer would fit any waveform
@@ -32,13 +34,19 @@ class Pace:
     in_step: bool  # each position saw only part of the breath
     # (position,), in units of the first state squared: of the error that all of a position's states share
     offset_variance: np.ndarray
+    unsorted: bool = False  # in step and axial, so that the stack shows its anatomy out of order
+
+    @property
+    def hidden(self) -> bool:
+        """Whether the sweep keeps step, and nothing could tell the depths that this hides."""
+        return self.in_step and bool(self.offset_variance.min() >= UNKNOWN_VARIANCE)
 
 
 def pace_of(scan: SliceScan, signal: np.ndarray, in_step_variance: np.ndarray | None) -> Pace:
     """`signal` is (frame,). `in_step_variance` is that of the offsets, if the sweep keeps step with breathing."""
     sweep, breath = sweep_period(scan), _usual_breath(scan, signal)
     if in_step_variance is not None:
-        return Pace(sweep, breath, True, in_step_variance)
+        return Pace(sweep, breath, True, in_step_variance, is_axial(scan.stacks[0]))
     if len(scan.positions) == 1:
         variance = np.zeros(1)
     elif scan.in_turn:

@@ -58,10 +58,11 @@ def first_states(
     """For one stack. Depth alone will not do: the front of the chest rises while the diaphragm descends."""
     scores = [features.values[features.members[p], : cue.modes.shape[1]] for p in cue.members]
     start = int(evidence[cue.members].argmax())
-    first = _handed_on(scores, cue, start, _whitened(depths[cue.members[start]][:, None]))
-    if axial:
-        own = [_whitened(depths[p][:, None]) for p in cue.members]
-        first = own if len(own) < _TALL else list(map(_own_if_alike, own, first))
+    first = own = [_whitened(depths[p][:, None]) for p in cue.members]
+    if not axial:
+        first = _handed_on(scores, cue, start, own[start])
+    elif len(own) >= _TALL:
+        first = list(map(_own_if_alike, own, _handed_on(scores, cue, start, own[start])))
     if dimensions == 1:
         return first
     # The second dimension is the motion that is left in most positions, which the heartbeat is not.

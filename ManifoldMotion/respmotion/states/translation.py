@@ -69,10 +69,9 @@ def misfit(pairs: Sequence[tuple[Picture, Picture]], through: Sequence[bool], sh
     return float(residuals @ residuals / max(np.count_nonzero(residuals), 1))
 
 
-def unlikeness(first: Picture, second: Picture, shift: np.ndarray) -> float:
-    """Like the `misfit` of two planes, but neither interpolation nor one outline that changes much can rule it."""
-    residuals = _linearised([(first, second)], [False], shift, _BLURS_MM[-1])[1]
-    return float((np.sqrt(abs(residuals)).sum() / max(np.count_nonzero(residuals), 1)) ** 4)
+def residual_image(first: Picture, second: Picture, shift: np.ndarray) -> np.ndarray:
+    """Of `translation` at that shift, for two single planes: (row, column), in deviations."""
+    return _linearised([(first, second)], [False], shift, _BLURS_MM[-1])[1].reshape(second.images.shape[1:])
 
 
 def _descended(

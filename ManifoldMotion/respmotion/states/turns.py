@@ -1,7 +1,7 @@
 """Shifts of the patient in a position-by-position scan, which never comes back to a position."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,8 @@ from respmotion.values import SliceScan
 # The anatomy changes too, and abruptly so at the heart and the spine.
 _LEAST_MM, _MOST_MM = 2.0, 30.0
 _EXPLAINED = 0.45
-_FEWEST_UNTESTED = 6  # images on either side of a shift, at the ends of a stack
+# Images on either side of a shift. Without both neighbours, fewer than the last cannot be told from a cough.
+_BRIEF, _FEWEST_UNTESTED = 8, 6
 _UNLIKE = 4.0  # times the usual misfit of neighbours; a true shift leaves them as alike as any
 _GAINED = 2.0  # times that, by undoing it; slanting ribs gain less
 
@@ -55,12 +56,16 @@ def shifts_in_turn(
         return _Turn(earlier, view, later, cuts, lasting)
 
     found = [turn_of(*ends) for ends in pairwise([0, *turns, len(scan)])]
-    # A cough that spans a change of position breaks both.
-    suspects = np.array([cut for turn in found for cut in turn.cuts])
-    alone = suspects[(abs(suspects[:, None] - suspects) < EXCURSION_FRAMES).sum(1) == 1]
+    # A cough that spans a change of position breaks both. Mere suspects cannot explain a break away.
+    breaks, suspects = [turn.lasting for turn in found if turn.lasting], [*chain(*(t.cuts for t in found))]
+
+    def alone(cut: int) -> bool:
+        others = breaks if cut in breaks else suspects
+        return sum(abs(cut - other) < EXCURSION_FRAMES for other in others) == 1
+
     steps: dict[int, np.ndarray] = {}
     for turn in found:
-        steps |= _shifts_during(turn._replace(cuts=[cut for cut in turn.cuts if cut in alone]))
+        steps |= _shifts_during(turn._replace(cuts=list(filter(alone, turn.cuts))))
     steps |= _back_at_turns(found, list(steps))
     steps = _along_at_turns(scan, views, sorted({*steps, *turns}), joined) | steps
     moves = sorted(cut for cut in steps if _LEAST_MM <= np.linalg.norm(steps[cut]) <= _MOST_MM)
@@ -72,22 +77,23 @@ def _shifts_during(turn: _Turn) -> dict[int, np.ndarray]:
     if not turn.cuts:
         return {}
     parts = [turn.view.during(*ends) for ends in pairwise([0, *turn.cuts, turn.view.frames[-1] + 1])]
-    earlier, later = (other and Picture.of([other]) for other in (turn.earlier, turn.later))
+    earlier, later = (Picture.of([other]) if other else None for other in (turn.earlier, turn.later))
     found = {}
     for cut, both in zip(turn.cuts, pairwise(parts)):
         first, second = (Picture.of([part]) for part in both)
         assert first and second
+        fewest = min(len(part.frames) for part in both)
         if earlier and later:
-            if passes(earlier, first, second, later):
+            if passes(earlier, first, second, later, brief=fewest < _BRIEF):
                 continue
-        elif min(len(part.frames) for part in both) < _FEWEST_UNTESTED:
+        elif fewest < _FEWEST_UNTESTED:
             continue
-        if turn.cuts == [turn.lasting] and (earlier or later):
-            found[cut] = shift_across(earlier, first, second, later)
-            continue
-        # Two parts of one breath differ too, but not by a shift.
         shift = translation(pair := [(first, second)], [False])
-        if misfit(pair, [False], shift) <= (1 - _EXPLAINED) * misfit(pair, [False], np.zeros(3)):
+        # Two parts of one breath differ too, but not by a shift.
+        explained = misfit(pair, [False], shift) <= (1 - _EXPLAINED) * misfit(pair, [False], np.zeros(3))
+        if (earlier or later) and (explained or cut == turn.lasting):
+            found[cut] = shift_across(earlier, first, second, later)
+        elif explained:
             found[cut] = shift
     return found
 
@@ -113,7 +119,10 @@ def _along_at_turns(
     for start, cut, stop in zip([0, *cuts], cuts, [*cuts[1:], len(scan)]):
         if cut in joined:
             p, q = scan.position_of[cut - 1 : cut + 1]
-            first, second = Picture.of([views[p].during(start, cut)]), Picture.of([views[q].during(cut, stop)])
+            first, second = (
+                Picture.of([views[p].during(start, cut)]),
+                Picture.of([views[q].during(cut, stop)]),
+            )
             if first and second:
                 pairs[cut] = [(first, second)]
     apparent = np.array([translation(pair, [False]) for pair in pairs.values()])

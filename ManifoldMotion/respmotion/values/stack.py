@@ -68,7 +68,9 @@ class Stack:
         voxels[(gap > _WIDEST_BRIDGED_GAP) & (np.minimum(share, 1 - share) * gap > 0.5)] = stacked.min()
         return as_type(voxels, stacked.dtype)
 
-    def replanned(self, images: Sequence[np.ndarray], aside_mm: np.ndarray, blended: bool) -> list[np.ndarray]:
+    def replanned(
+        self, images: Sequence[np.ndarray], aside_mm: np.ndarray, blended: bool
+    ) -> list[np.ndarray]:
         """One image a member, from `images` that each belong `aside_mm` further along the normal.
 
         blended: whether to interpolate, and not take the nearest

@@ -40,14 +40,19 @@ def _draw(
 ) -> None:
     figure, (axis, index) = Figure(figsize=(12, 7)), cut
     layout = figure.add_gridspec(
-        2, 3, height_ratios=(2.4, 1), left=0.06, right=0.94, top=0.94, bottom=0.08, wspace=0.04
+        2, 3, height_ratios=(2.4, 1), left=0.06, right=0.94, top=0.94, bottom=0.08, wspace=0.04, hspace=0.25
     )
     window = np.percentile(held.volume.voxels.take(index, axis), [0.5, 99.5])
     largest = float(np.percentile(held.uncertainty.voxels.take(index, axis), 99.8))
     panels = [
         (before, window, name, "gray"),
         (held.volume, window, "Virtual breath-hold", "gray"),
-        (held.uncertainty, np.array([0, largest]), f"Uncertainty, 0 to {largest:.3g}", "magma"),
+        (
+            held.uncertainty,
+            np.array([0, largest]),
+            f"Uncertainty, 0 to {largest:.3g} in voxel values",
+            "magma",
+        ),
     ]
     for column, (volume, limits, title, colours) in enumerate(panels):
         show_cut(figure.add_subplot(layout[0, column]), volume, axis, index, limits, title, colours)
@@ -62,5 +67,6 @@ def _draw(
     few = isinstance(held, BreathHold)
     depth.plot(frames, signal, ".-" if few else "-", color="black", linewidth=0.8 if few else 0.4)
     depth.plot(frames[left_out], signal[left_out], "x", color="red", markersize=10 if few else 3)
+    axes.set_title("Breathing (line)" + "; red: left out" * bool(left_out.any()), fontsize="medium")
     depth.set(yticks=(0, 1), yticklabels=("Exhale", "Inhale"))
     figure.savefig(file, dpi=90)

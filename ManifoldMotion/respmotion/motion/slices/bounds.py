@@ -7,8 +7,7 @@ from scipy.spatial import KDTree
 from respmotion.motion.slices.equations import ModeEquations
 from respmotion.motion.slices.reading import Reading
 from respmotion.states.finding import SliceStates
-from respmotion.states.locking import UNKNOWN_VARIANCE
-from respmotion.values import SliceScan, separable
+from respmotion.values import Grid, SliceScan, separable
 from respmotion.values.stack import is_axial
 
 # Of a position's states, with and without others to check them by.
@@ -21,7 +20,7 @@ _THROUGH_ERROR, _THROUGH_SPACINGS = 0.2, 0.15  # where that part is measured pos
 _GAPPED = 1.25  # spacing over thickness
 _ORDINARY_MISFIT, _A_MISFIT, _MOST_SHARE = 4.0, 0.06, 5.0  # the last two in units of the depth's variance
 _LEAST_GUESS_MM = 2.0
-_HIDDEN_MM = 5.0  # the deviation of usual breathing
+_USUAL_MM = 5.0  # the deviation of usual breathing
 _USUAL_DEPTHS = 0.25  # by which breathing alone sets the log of a position's spread apart from the others'
 _GAP_SHARE = 0.15  # of the way from the nearest state that a position did sample
 _UNEXPLAINED_MM = 0.28  # what no mode holds even in a well sampled state, such as the pulse
@@ -31,6 +30,7 @@ _SPURIOUS = 0.03  # the share of an edge's evidence that seems to tell how far i
 _UNSEEN_SHARE = 0.25  # of a mode's size: what it may move along a direction in which nothing can be seen
 _BIAS = 0.02
 _AXIAL_UNSEEN_SHARE, _AXIAL_BIAS = 0.35, 0.04  # there it is breathing's own direction that is hard to see
+_LEAVING_SHARE, _THIN_SLAB_MM = 0.55, 24.0
 _SMOOTH = 0.45  # of the first mode's size: nodes that differ by more have a sliding surface between them
 
 
@@ -45,20 +45,26 @@ def calibrated(reading: Reading, scan: SliceScan) -> np.ndarray:
 def shift_errors(found: SliceStates) -> np.ndarray:
     """The deviation in mm of each later posture's shift. Across gaps between slices, it is little more than a guess."""
     scan, stack, postures = found.scan, found.scan.stacks[0], found.postures
-    shifts_mm, through_mm = np.linalg.norm(postures.shifts[1:], axis=1), abs(postures.shifts[1:] @ stack.grid.normal)
+    shifts_mm = np.linalg.norm(postures.shifts[1:], axis=1)
+    if scan.in_turn and found.through_plane and _seen_through(found):
+        return np.hypot(_THROUGH_ERROR * shifts_mm, _THROUGH_SPACINGS * stack.grid.spacing[0])
     if postures.unseen.size:
-        guessed = np.maximum(_ROUGH_SHIFT_ERROR * shifts_mm, (_UNSEEN_SHIFT * shifts_mm).clip(0, _USUAL_SHIFT_MM))
-        measured = np.hypot(_THROUGH_ERROR * through_mm, _THROUGH_SPACINGS * stack.grid.spacing[0])
-        within = (scan.position_of[postures.moves - 1] == scan.position_of[postures.moves]).all()
-        seen = scan.in_turn and found.through_plane and (within or len(postures) == 2 and through_mm[0] > 0)
-        return np.hypot(measured, _SHIFT_ERROR * shifts_mm) if seen else guessed
+        guessed = (_UNSEEN_SHIFT * shifts_mm).clip(0, _USUAL_SHIFT_MM)
+        return np.maximum(_ROUGH_SHIFT_ERROR * shifts_mm, guessed)
     gapped = stack.grid.spacing[0] > _GAPPED * found.scan.positions[stack.members[0]].plane.spacing[0]
     return (_ROUGH_SHIFT_ERROR if gapped else _SHIFT_ERROR) * shifts_mm
 
 
+def _seen_through(found: SliceStates) -> bool:
+    """Position by position: whether every move fell within one's turn, or else was found through the slices."""
+    scan, moves, places = found.scan, found.postures.moves, found.postures.shifts[found.postures.of_frame]
+    through_mm = abs((places[moves] - places[moves - 1]) @ scan.stacks[0].grid.normal)
+    return bool(((scan.position_of[moves - 1] == scan.position_of[moves]) | (through_mm > 1)).all())
+
+
 def of_hidden_breathing(found: SliceStates) -> float:
     """In mm^2. If nothing gave the depths that a sweep in step hides, the modes cannot say how large they are."""
-    return _HIDDEN_MM**2 * bool(found.in_step and found.offset_variance.min() >= UNKNOWN_VARIANCE)
+    return _USUAL_MM**2 * found.alignment.pace.hidden
 
 
 def of_misfits(misfits: np.ndarray, usable: np.ndarray, size_mm: float) -> np.ndarray:
@@ -75,34 +81,34 @@ def shared_errors(
     checked: whether the rhythm or a trace ties each position to the others
     """
     scan, from_exhale = found.scan, states[:, 0] - np.percentile(states[:, 0], 10)
-    unsorted = found.in_step and is_axial(scan.stacks[0])
-    scale = _SCALE_ERROR if checked and not unsorted else _LONE_SCALE_ERROR
+    scale = _SCALE_ERROR if checked and not found.alignment.pace.unsorted else _LONE_SCALE_ERROR
     if scan.in_turn and not checked:
         spreads = np.array([states[position.frames, 0].std() for position in scan.positions]) + 1e-6
         unusual = (abs(np.log(spreads / np.median(spreads))) - _USUAL_DEPTHS).clip(0, 1)
         scale = np.hypot(scale, unusual / 2)[scan.position_of]
     left = _UNTIMED_OFFSETS_LEFT if scan.timing.slice_times is None else _OFFSETS_LEFT
     variances = np.full(states.shape, _LESSER_OFFSET**2 * (scan.in_turn and not checked))
-    variances[:, 0] = (scale * from_exhale) ** 2 + (left if checked else 1) * offset_variance[scan.position_of]
+    variances[:, 0] = (scale * from_exhale) ** 2 + (left if checked else 1) * offset_variance[
+        scan.position_of
+    ]
     return variances
 
 
-def unsampled(
-    motion_mm: np.ndarray, scan: SliceScan, sound: np.ndarray, evidence: np.ndarray, pooled: bool
-) -> np.ndarray:
+def unsampled(motion_mm: np.ndarray, found: SliceStates) -> np.ndarray:
     """The variance in mm^2 that no mode holds, above all from states that positions never sampled: (frame,).
 
     motion_mm: each frame's state, scaled by the motion of each dimension, (frame, dimension)
-    evidence: how much each position shows of breathing, summing to one
-    pooled: whether what a position's two neighbours sampled counts for it too
     """
+    scan, sound = found.scan, found.sound
     gaps = [KDTree(motion_mm[p.frames[sound[p.frames]]]).query(motion_mm)[0] for p in scan.positions]
-    if pooled:
+    if found.through_plane:  # what its two neighbours sampled then counts for a position too
         gaps = ndimage.minimum_filter1d(gaps, 3, axis=0)
-    return _GAP_SHARE**2 * evidence @ np.square(gaps) + _UNEXPLAINED_MM**2
+    return _GAP_SHARE**2 * found.first.evidence @ np.square(gaps) + _UNEXPLAINED_MM**2
 
 
-def mode_variances(modes: np.ndarray, equations: ModeEquations, sizes: np.ndarray, scan: SliceScan) -> np.ndarray:
+def mode_variances(
+    modes: np.ndarray, equations: ModeEquations, sizes: np.ndarray, scan: SliceScan
+) -> np.ndarray:
     """For each mode k and node, in mm^2: (mode, *nodes).
 
         var U_k = tr (c G + I / sigma_k^2)^-1 + (bias |U_k|)^2 + sliding
@@ -112,7 +118,7 @@ def mode_variances(modes: np.ndarray, equations: ModeEquations, sizes: np.ndarra
     """
     nodes = equations.nodes
     share, bias = _UNSEEN_SHARE, _BIAS
-    if all(map(is_axial, scan.stacks)):
+    if axial := all(map(is_axial, scan.stacks)):
         share, bias = _AXIAL_UNSEEN_SHARE, _AXIAL_BIAS
     around = separable.blurred(equations.structure.reshape(-1, 9).T.reshape(9, *nodes.shape), nodes, _POOL_MM)
     strengths = np.linalg.eigvalsh(around.reshape(3, 3, -1).T)
@@ -120,7 +126,17 @@ def mode_variances(modes: np.ndarray, equations: ModeEquations, sizes: np.ndarra
     unseen = (share * sizes.clip(0.01))[:, None, None] ** 2
     variances = (1 / (seen + 1 / unseen)).sum(2) + bias**2 * (modes**2).sum(2).T
     variances[0] += _from_sliding(modes[:, 0].T.reshape(3, *nodes.shape), sizes[0]).ravel()
+    if axial:
+        variances[0] += _from_leaving(scan.stacks[0].grid, sizes[0])
     return variances.reshape(-1, *nodes.shape).astype(np.float32)
+
+
+def _from_leaving(stack: Grid, size_mm: float) -> float:
+    """In mm^2. Tissue breathes right through a thin slab of axial slices, which cannot tell how much further."""
+    thickness_mm = stack.shape[0] * stack.spacing[0]
+    return (
+        float(_LEAVING_SHARE * max(size_mm, _USUAL_MM) * np.exp(-((thickness_mm / _THIN_SLAB_MM) ** 2))) ** 2
+    )
 
 
 def _from_sliding(mode: np.ndarray, size_mm: float) -> np.ndarray:
@@ -128,6 +144,8 @@ def _from_sliding(mode: np.ndarray, size_mm: float) -> np.ndarray:
 
     In mm^2, (*nodes).
     """
-    most, least = (extreme(mode, (1, 3, 3, 3)) for extreme in (ndimage.maximum_filter, ndimage.minimum_filter))
+    most, least = (
+        extreme(mode, (1, 3, 3, 3)) for extreme in (ndimage.maximum_filter, ndimage.minimum_filter)
+    )
     spans = 2 * np.sqrt(((most - mode) * (mode - least)).sum(0))
     return (spans - _SMOOTH * size_mm).clip(0) ** 2

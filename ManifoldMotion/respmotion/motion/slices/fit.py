@@ -65,10 +65,11 @@ def fit_slices(found: SliceStates) -> SliceFit:
         first = level is levels[0] and not level.across_mm
         if first and n == 0:
             fit.settle_reference()
-        if n >= 0 and fit.through_plane:  # positions that share no anatomy cannot correct each other's states
+        # Positions that share no anatomy cannot correct each other's states.
+        if n >= 0 and found.through_plane:
             fit.step_states(momentum=_MOMENTUM * (slow and 0 < n < level.rounds - 1))
         fit.step_modes(about_own_mean=first and n < 0)
-        if n in _MENDING_ROUNDS and fit.through_plane:
+        if n in _MENDING_ROUNDS and found.through_plane:
             fit.mend_offsets()
     return fit.finished()
 
@@ -79,16 +80,14 @@ class _Fit:
         self.states = self._last_read = self.terms.first_states
         self.trace, chronology = found.trace, self.terms.chronology
         self.tied = self.terms.revisits and chronology is not None and chronology.brisk
-        self.through_plane = found.through_plane
-        self.scale = (
-            max(float(np.ptp(position.images[0].astype(float))) for position in self.scan.positions) or 1
-        )
+        ranges = (float(np.ptp(position.images[0].astype(float))) for position in self.scan.positions)
+        self.scale = max(ranges) or 1
         # The prior draws the modes towards these. Towards zero, it would turn a measured shift into creep.
         self.expected_modes = np.zeros((len(self.terms.stiffness), 3), np.float32)
         self.expected_modes[self.terms.shifts] = -found.postures.shifts[1:]
         self.nodes: Grid | None = None
         self.mended = 0.0  # the mean square of the offsets that were found in the first stack
-        self.offset_variance = unmended_variance(found, self.states, self.through_plane)
+        self.offset_variance = unmended_variance(found, self.states)
 
     def begin_level(self, level: Level) -> None:
         before, self.nodes = self.nodes, _covering(self.scan).coarsened(level.node_mm)
@@ -231,12 +230,8 @@ class _Fit:
         motion_mm = self.states * sizes[: terms.dimensions]
         of_modes = bounds.mode_variances(self.modes, self.equations, sizes, scan)
         of_modes[terms.shifts] += bounds.shift_errors(self.found)[:, None, None, None] ** 2
-        unmodelled = bounds.unsampled(
-            motion_mm, scan, self.sound, self.found.first.evidence, self.through_plane
-        )
-        unmodelled += bounds.of_misfits(reading.misfits, usable, sizes[0]) + bounds.of_hidden_breathing(
-            self.found
-        )
+        unmodelled = bounds.unsampled(motion_mm, self.found) + bounds.of_hidden_breathing(self.found)
+        unmodelled += bounds.of_misfits(reading.misfits, usable, sizes[0])
         uncertainty = Uncertainty(of_weights, of_modes, unmodelled)
         coarse = self.views[0].reference.volume
         reference = Volume(coarse.voxels * np.float32(self.scale), coarse.grid)

@@ -30,7 +30,7 @@ def levels_for(found: SliceStates) -> list[Level]:
     long = not scan.in_turn and np.median(scan.counts) >= _MANY_SAMPLES
     more = (scan.in_turn * is_axial(stack) * _MORE_ROUNDS[0], scan.in_turn * _MORE_ROUNDS[1])
     levels = [own._replace(rounds=_FEW_ROUNDS if long else own.rounds + n) for own, n in zip(_LEVELS, more)]
-    if found.in_step and is_axial(stack):
+    if found.alignment.pace.unsorted:
         spacing = max(stack.grid.spacing[0], _THIN_MM)
         levels = [own._replace(across_mm=by * spacing) for own, by in zip(_LEVELS, _SORTED_ACROSS)]
     finer = min(1, np.sqrt(np.prod((stack.grid.spacing * stack.grid.shape)[1:])) / _FIELD_OF_VIEW_MM)

@@ -13,7 +13,7 @@ from respmotion.motion.nodes import node_weights
 from respmotion.motion.slices.reference import Reference
 from respmotion.motion.slices.switches import jump_equations
 from respmotion.states.finding import SliceStates
-from respmotion.states.locking import UNKNOWN_VARIANCE, borne_out
+from respmotion.states.locking import borne_out
 from respmotion.values import Grid, SliceScan, separable
 from respmotion.values.stack import Stack, is_axial
 
@@ -83,10 +83,10 @@ def _rests(found: SliceStates, stack: Stack, states: np.ndarray) -> np.ndarray:
     return np.array([own[own[:, 0] <= np.percentile(own[:, 0], _AT_REST)].mean(0) for own in seen])
 
 
-def unmended_variance(found: SliceStates, states: np.ndarray, through_plane: bool) -> np.ndarray:
+def unmended_variance(found: SliceStates, states: np.ndarray) -> np.ndarray:
     """Of each position's offset in depth, where anatomy has had no say: (position,)."""
-    mended = found.offset_variance.min() < UNKNOWN_VARIANCE
-    if found.in_step and mended and through_plane and is_axial(found.scan.stacks[0]):
+    pace = found.alignment.pace
+    if pace.unsorted and not pace.hidden and found.through_plane:
         return _AXIAL_MISSED * found.offset_variance  # their steps tell less than the waveform did
     return found.offset_variance + found.in_step * _UNCHECKED * (1 + _growth(found.scan, states)[:, 0] ** 2)
 
