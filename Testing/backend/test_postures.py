@@ -70,7 +70,7 @@ def test_position_by_position_a_shift_is_seen_within_the_planes(subject, shift_a
 
 @pytest.mark.parametrize(
     ("orientation", "shift", "frame"),
-    [("sagittal", "7,0,0", 68), ("axial", "0,0,-6", 50), ("coronal", "0,8,0", 60)],
+    [("sagittal", "7,0,0", 68), ("axial", "0,0,6", 50), ("coronal", "0,8,0", 60)],
 )
 def test_position_by_position_a_shift_through_the_slices_is_measured(subject, orientation, shift, frame):
     """The last is just as the position changes. Slanting anatomy makes the first look like one from head to foot."""

@@ -46,9 +46,8 @@ def reconstruct_jointly(
     # A position's model learns the heartbeat with the states that show it, and then leaves it out.
     as_seen = states.copy()
     if found.through_plane:
-        as_seen[:, : fit.terms.dimensions] += (
-            fit.pulse * fit.sizes[: fit.terms.dimensions] / (fit.sizes[0] or 1)
-        )
+        free = fit.terms.dimensions
+        as_seen[:, :free] += fit.pulse * fit.sizes[:free] / (fit.sizes[0] or 1)
 
     def model_position(p: int) -> PositionModel:
         position = scan.positions[p]

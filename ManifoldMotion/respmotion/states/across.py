@@ -32,7 +32,8 @@ def shift_across(
     squares = np.array([residual_image(*pair, shift) ** 2 for pair, shift in zip(pairs, shifts)])
     moved = min(1.0, float(np.linalg.norm(apparent)) / _INTERPOLATED_MM)
     logs = np.log(np.tensordot(squares, _telling(squares[1:], first, second, moved), 2) + 1e-20)
-    further = _spacings_apart(logs[0], *np.split(logs[1:], 2), interpolated=moved > 0.5)
+    near, far = np.split(logs[1:], 2)
+    further = _spacings_apart(logs[0], near, far, interpolated=moved > 0.5)
     step = np.mean([b.grid.origin - a.grid.origin for a, b in pairs[1 : 1 + len(beside)]], axis=0)
     planned = second.grid.origin - first.grid.origin
     if abs(further) < _SLIGHT and np.linalg.norm(apparent) > np.linalg.norm(further * step):

@@ -31,9 +31,7 @@ class SliceStates:
     alignment: Alignment
     gains: np.ndarray  # (frame,): what each acquired slice was divided by
     changed_at: int | None  # the frame from which the picture differs for good, by neither shift nor gain
-    through_plane: (
-        bool  # whether neighbouring slices show the same anatomy, and so motion through their planes
-    )
+    through_plane: bool  # whether neighbours show the same anatomy, and so motion through their planes
     trace: np.ndarray | None = None  # (frame, 2): the navigator and its slope
 
     @property

@@ -119,10 +119,8 @@ def _along_at_turns(
     for start, cut, stop in zip([0, *cuts], cuts, [*cuts[1:], len(scan)]):
         if cut in joined:
             p, q = scan.position_of[cut - 1 : cut + 1]
-            first, second = (
-                Picture.of([views[p].during(start, cut)]),
-                Picture.of([views[q].during(cut, stop)]),
-            )
+            first = Picture.of([views[p].during(start, cut)])
+            second = Picture.of([views[q].during(cut, stop)])
             if first and second:
                 pairs[cut] = [(first, second)]
     apparent = np.array([translation(pair, [False]) for pair in pairs.values()])

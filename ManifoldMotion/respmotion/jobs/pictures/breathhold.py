@@ -47,12 +47,7 @@ def _draw(
     panels = [
         (before, window, name, "gray"),
         (held.volume, window, "Virtual breath-hold", "gray"),
-        (
-            held.uncertainty,
-            np.array([0, largest]),
-            f"Uncertainty, 0 to {largest:.3g} in voxel values",
-            "magma",
-        ),
+        (held.uncertainty, np.array([0, largest]), f"Uncertainty, 0 to {largest:.3g} grey values", "magma"),
     ]
     for column, (volume, limits, title, colours) in enumerate(panels):
         show_cut(figure.add_subplot(layout[0, column]), volume, axis, index, limits, title, colours)

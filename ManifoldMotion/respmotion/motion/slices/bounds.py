@@ -134,9 +134,8 @@ def mode_variances(
 def _from_leaving(stack: Grid, size_mm: float) -> float:
     """In mm^2. Tissue breathes right through a thin slab of axial slices, which cannot tell how much further."""
     thickness_mm = stack.shape[0] * stack.spacing[0]
-    return (
-        float(_LEAVING_SHARE * max(size_mm, _USUAL_MM) * np.exp(-((thickness_mm / _THIN_SLAB_MM) ** 2))) ** 2
-    )
+    deviation = _LEAVING_SHARE * max(size_mm, _USUAL_MM) * np.exp(-((thickness_mm / _THIN_SLAB_MM) ** 2))
+    return float(deviation**2)
 
 
 def _from_sliding(mode: np.ndarray, size_mm: float) -> np.ndarray:
@@ -144,8 +143,7 @@ def _from_sliding(mode: np.ndarray, size_mm: float) -> np.ndarray:
 
     In mm^2, (*nodes).
     """
-    most, least = (
-        extreme(mode, (1, 3, 3, 3)) for extreme in (ndimage.maximum_filter, ndimage.minimum_filter)
-    )
+    near = (1, 3, 3, 3)
+    most, least = ndimage.maximum_filter(mode, near), ndimage.minimum_filter(mode, near)
     spans = 2 * np.sqrt(((most - mode) * (mode - least)).sum(0))
     return (spans - _SMOOTH * size_mm).clip(0) ** 2
