@@ -145,6 +145,17 @@ def test_position_by_position_path_and_volumes_follow_a_shift_through_the_slices
     assert np.mean((ours - truth) ** 2) < 0.5 * np.mean((stepped - truth) ** 2)
 
 
+def test_a_shift_that_finds_no_posture_is_reported_and_widens_the_bounds(subject, tmp_path):
+    simulation = made(subject, orientation="axial", order="sequential", shift="0,0,-16", shift_at=0.56)
+    result = respmotion.reconstruct(simulation.scan)
+    assert [shift["frame"] for shift in result.findings["shifts_through"]] == [107]
+    assert followed(simulation, result).covered >= 0.9
+    (tmp_path / "4d").mkdir()
+    save_reconstruction(result, tmp_path / "4d")
+    respmotion.run("breathhold", tmp_path / "4d", output=tmp_path / "held", voxel=8)
+    assert "shifted through the slices" in (tmp_path / "held/report.json").read_text()
+
+
 def test_three_axial_slices_cannot_vouch_for_the_motion_through_them(subject):
     simulation = made(subject, **AXIAL | {"positions": 3, "order": "sequential"})
     model, point = respmotion.reconstruct(simulation.scan).motion, subject.anatomy.dome

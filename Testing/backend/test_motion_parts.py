@@ -10,6 +10,7 @@ from respmotion.jobs.report import in_words
 from respmotion.motion.rebasing import carrying_from
 from respmotion.motion.slices.pulse import pulse_in
 from respmotion.motion.slices.switches import jump_equations
+from respmotion.motion.slices.unseen import shifts_through
 from respmotion.states.anatomy import shares_anatomy
 from respmotion.states.breaks import break_in
 from respmotion.states.chronology import chronology_of
@@ -99,8 +100,9 @@ def test_a_lasting_change_breaks_a_position_but_a_sigh_does_not(seed):
 def test_the_pulse_is_taken_from_the_positions_that_show_it():
     visits, times = np.arange(8).repeat(30), 0.27 * np.arange(240)
     breath, beat = np.sin(2 * np.pi * times / 4), 0.4 * np.sin(2 * np.pi * 1.2 * times) * (visits == 3)
-    found = pulse_in((breath + beat)[:, None], scan_of(visits, times), 4.0)[:, 0]
-    assert np.std(found - beat) < 0.3 * beat.std() and not found[visits == 6].any()
+    for clock in (times, times[::2].repeat(2)):
+        found = pulse_in((breath + beat)[:, None], scan_of(visits, clock), 4.0)[:, 0]
+        assert np.std(found - beat) < 0.3 * beat.std() and not found[visits == 6].any()
 
 
 def test_images_go_back_to_the_planes_that_they_show():
@@ -113,10 +115,21 @@ def test_images_go_back_to_the_planes_that_they_show():
     assert nearest.tolist() == [0, 6, 12, 21, 21, 21]
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_step_within_a_position_is_a_shift_but_a_drift_or_a_new_position_is_none(seed):
+    rng, visits = np.random.default_rng(seed), np.arange(4).repeat(30)
+    frames, at = np.arange(120), 30 + int(rng.integers(3, 28))
+    across = rng.normal(0, 0.1, 120) + 3.0 * visits + 0.08 * frames * (visits == 2) - 2.0 * (frames >= at)
+    across[100] = 50
+    ((frame, mm),) = shifts_through(scan_of(visits), across, frames != 100)
+    assert (frame, mm) == (at, pytest.approx(2, abs=0.2))
+
+
 @pytest.mark.parametrize(
     ("findings", "words"),
     [
         ({"shifts": [{"frame": 9}], "unseen_shifts": [[1, 0, 0]]}, "The patient shifted"),
+        ({"shifts_through": [{"frame": 9, "least_mm": 2.0}]}, "The patient shifted"),
         ({"assumed_creep_mm": 4.0}, "may creep"),
         ({"assumed_creep_mm": 1.0}, "hardly show"),
     ],

@@ -8,9 +8,12 @@ import pytest
 from respmotion import InputError
 from respmotion.settings.simulate import SimulateSettings
 from respmotion.simulation.slices import simulate_scan
+from respmotion.states.features import binned
 from respmotion.states.finding import find_states
 from respmotion.states.pace import pace_of
 from respmotion.states.postures import shifted
+from respmotion.states.shifts import find_postures
+from respmotion.states.stillness import Stillness
 from respmotion.values import Timing
 from support.scans import altered
 
@@ -19,6 +22,10 @@ SMALL = {"positions": 6, "samples": 20, "pixel": 6}
 
 def made(subject, **settings):
     return simulate_scan(SimulateSettings(**SMALL | settings), subject)
+
+
+def postures_of(scan):
+    return find_postures(scan, [Stillness.of(p, binned(p)) for p in scan.positions])[0]
 
 
 def agreement(found, simulation):
@@ -62,7 +69,7 @@ def test_a_patient_who_moves_back_is_in_the_first_posture_again(steady):
 @pytest.mark.parametrize("shift_at", [0.5, 0.58])
 def test_position_by_position_a_shift_is_seen_within_the_planes(subject, shift_at):
     simulation = made(subject, order="sequential", orientation="axial", shift="4,-3,0", shift_at=shift_at)
-    postures = find_states(simulation.scan).postures
+    postures = postures_of(simulation.scan)
     assert postures.moves == pytest.approx([120 * shift_at], abs=1)
     assert postures.shifts[1] == pytest.approx([4, -3, 0], abs=0.7)
     assert abs(postures.unseen) == pytest.approx(np.array([[0, 0, 1]]))
@@ -70,24 +77,40 @@ def test_position_by_position_a_shift_is_seen_within_the_planes(subject, shift_a
 
 @pytest.mark.parametrize(
     ("orientation", "shift", "frame"),
-    [("sagittal", "7,0,0", 68), ("axial", "0,0,6", 50), ("coronal", "0,8,0", 60)],
+    [("sagittal", "-6,0,0", 68), ("sagittal", "5,0,0", 68), ("axial", "0,0,6", 50), ("coronal", "0,8,0", 60)],
 )
 def test_position_by_position_a_shift_through_the_slices_is_measured(subject, orientation, shift, frame):
     """The last is just as the position changes. Slanting anatomy makes the first look like one from head to foot."""
     simulation = made(subject, order="sequential", orientation=orientation, shift=shift, shift_at=frame / 120)
-    postures = find_states(simulation.scan).postures
+    postures = postures_of(simulation.scan)
     assert postures.moves.tolist() == [frame]
     moved = np.diff(postures.shifts[postures.of_frame[[0, -1]]], axis=0)[0]
-    assert moved == pytest.approx(np.array(shift.split(","), float), rel=0.7, abs=1.5)
+    assert moved == pytest.approx(np.array(shift.split(","), float), abs=2.5)
 
 
-def test_position_by_position_neither_coughs_nor_a_steady_state_are_shifts(subject):
+def test_position_by_position_a_shift_of_several_slices_is_noted_but_not_measured(subject):
+    postures = postures_of(made(subject, order="sequential", shift="20,0,0", shift_at=0.59).scan)
+    assert (len(postures), postures.unmeasured.tolist()) == (1, [71])
+
+
+def test_position_by_position_what_scanners_and_coughs_do_is_no_shift(subject):
     def settling(images, time):
         return images * (1 + np.exp(-np.arange(len(images)))[:, None, None] * (images > 200))
 
-    coughing = made(subject, order="sequential", positions=8, coughs=5, seed=752, pixel=3).scan
-    for scan in (coughing, altered(made(subject, order="sequential").scan, settling)):
-        assert len(find_states(scan).postures) == 1
+    def repeating(images, time):
+        return images[np.arange(len(images)) // 3 * 3]
+
+    plain = made(subject, order="sequential", positions=8).scan
+    turns = np.argsort([0, 2, 4, 6, 1, 3, 5, 7])
+    interleaved = [replace(p, frames=20 * turn + np.arange(20)) for p, turn in zip(plain.positions, turns)]
+    for scan in (
+        made(subject, order="sequential", positions=8, coughs=5, seed=752, pixel=3).scan,
+        altered(plain, settling),
+        altered(made(subject, order="sequential", orientation="axial", samples=30).scan, repeating),
+        replace(plain, positions=tuple(interleaved)),
+    ):
+        postures = postures_of(scan)
+        assert (len(postures), postures.unmeasured.size) == (1, 0)
 
 
 def test_axial_slices_in_step_name_no_cue_for_inhale(subject):
@@ -101,7 +124,7 @@ def test_position_by_position_the_edge_of_the_heart_is_no_shift(seed, size):
     settings = SimulateSettings(
         **dict(zip(("positions", "samples", "pixel"), size)), order="sequential", seed=seed
     )
-    assert len(find_states(simulate_scan(settings).scan).postures) == 1
+    assert len(postures_of(simulate_scan(settings).scan)) == 1
 
 
 def test_a_slow_slide_is_neither_a_move_nor_a_state(steady):

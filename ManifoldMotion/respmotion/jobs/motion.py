@@ -51,7 +51,8 @@ def check_bounds(
 def _cause(findings: dict[str, Any], largest: str) -> str:
     if in_step := _in_step(findings):
         return in_step
-    if largest == "modes" and findings.get("shifts") and findings.get("unseen_shifts"):
+    shifted = findings.get("shifts_through") or (findings.get("shifts") and findings.get("unseen_shifts"))
+    if largest == "modes" and shifted:
         return _CAUSES["shifted"]
     long = (findings.get("assumed_creep_mm") or 0) > TOLERATED_BOUND_MM
     return _CAUSES["crept" if largest == "modes" and long else largest]
@@ -78,6 +79,13 @@ def say_disturbances(findings: dict[str, Any], report: Report) -> None:
         report.say(
             f"The patient shifted by {np.linalg.norm(shift['mm']):.1f} mm at frame {shift['frame']} "
             f"({', '.join(ways)})."
+        )
+    if findings.get("shifts") and findings.get("assumed_creep_mm"):
+        report.say("Where a shift left a plane of the body out, volumes fill it from the nearest slices.")
+    for shift in findings.get("shifts_through", [])[:_MOST_LISTED]:
+        report.say(
+            f"The patient shifted through the slices by {shift['least_mm']:.1f} mm or more at frame {shift['frame']}. "
+            "Volumes have a step there, and the bounds are wider across it."
         )
     if findings.get("creep_mm", 0) is None:
         assumed = findings.get("assumed_creep_mm")

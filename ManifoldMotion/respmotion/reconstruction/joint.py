@@ -92,6 +92,7 @@ def reconstruct_jointly(
             "opposed_positions": opposed_positions(scan, first.images, first.depths, first.evidence, signal),
             "pace": {"sweep_s": found.sweep_s, "breath_s": found.breath_s, "in_step": found.in_step},
             "unseen_shifts": found.postures.unseen.round(3).tolist(),
+            "shifts_through": [shift._asdict() for shift in fit.shifts_through],
             "assumed_creep_mm": None if fit.terms.revisits else round(usual_creep_mm(scan), 2),
             "changed_at_frame": found.changed_at,
             "brightness_range": [round(float(end(found.gains)), 3) for end in (np.min, np.max)],

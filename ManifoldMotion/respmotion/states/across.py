@@ -15,6 +15,8 @@ _TRIED = np.arange(-3, 3, 0.02)  # spacings
 _AT_ONE_PLACE, _POWER = 0.04, 1.5  # of g below, as in simulated anatomy
 _LEFT, _LEFT_COST, _FAR_COST = np.array([0, 0.1, 0.3, 0.7, 1.5]), 0.3, 0.01
 _INTERPOLATED_MM, _BENDS = 2.0, 0.1
+# In spacings. Beyond these, all slices are about equally unlike, and ribs even repeat.
+_FURTHEST_BACK, _FURTHEST_ON = -1.6, 1.25
 _SLIGHT = 0.3  # spacings: what a shift within the plane may seem to have through it
 _ODD = 0.25  # of the two parts' unlikeness
 # Of the unlikeness of neighbours: one place taken twice, in a row or not; and two that are no mirror images.
@@ -24,7 +26,10 @@ _TWICE, _TWICE_APART, _UNMIRRORED = 0.25, 0.5, 2.0
 def shift_across(
     earlier: Picture | None, first: Picture, second: Picture, later: Picture | None
 ) -> np.ndarray:
-    """From `first` to `second` in LPS mm. They may be parts of one position. One of the others must be there."""
+    """From `first` to `second` in LPS mm, or NaN if they lie too far apart to tell.
+
+    They may be parts of one position. One of the others must be there.
+    """
     beside = [(earlier, first)] * bool(earlier) + [(second, later)] * bool(later)
     beyond = [(earlier, second)] * bool(earlier) + [(first, later)] * bool(later)
     pairs = [(a, b) for a, b in ((first, second), *beside, *beyond) if a and b]
@@ -34,6 +39,8 @@ def shift_across(
     logs = np.log(np.tensordot(squares, _telling(squares[1:], first, second, moved), 2) + 1e-20)
     near, far = np.split(logs[1:], 2)
     further = _spacings_apart(logs[0], near, far, interpolated=moved > 0.5)
+    if not _FURTHEST_BACK <= further <= _FURTHEST_ON:
+        return np.full(3, np.nan)
     step = np.mean([b.grid.origin - a.grid.origin for a, b in pairs[1 : 1 + len(beside)]], axis=0)
     planned = second.grid.origin - first.grid.origin
     if abs(further) < _SLIGHT and np.linalg.norm(apparent) > np.linalg.norm(further * step):

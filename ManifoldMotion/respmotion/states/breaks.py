@@ -11,6 +11,7 @@ _AT_ONCE = 200  # images
 _GAP = 2.4  # times an image's usual squared distance from its nearest other
 # n images at one end may be the peak of a breath, so their gap must be 1 + _FEW / n^2 times wider.
 _FEW = 10.5
+_SAME = 1e-3  # of the usual squared distance
 _USUAL_STEP, _INDEPENDENT = 4.0, 4  # times the scatter; and images, since breathing does not average out
 
 
@@ -41,8 +42,8 @@ def _gaps(rows: np.ndarray) -> np.ndarray:
     np.fill_diagonal(squared, np.inf)
     from_earlier = np.minimum.accumulate(squared, axis=0)
     across = np.minimum.accumulate(from_earlier[:, ::-1], axis=1)[:, ::-1].diagonal(1)
-    # Not the nearest's own distance where that is zero, as it is if a scanner repeats its images.
-    return across / max(np.median(squared.min(1)), np.median(np.partition(squared, 1)[:, 1]) / 2, 1e-12)
+    squared[squared < _SAME * np.median(squared)] = np.inf  # a scanner may repeat its images
+    return across / (np.median(squared.min(1)) + 1e-12)
 
 
 def _nearness(view: Stillness, neighbours: Sequence[Stillness | None]) -> np.ndarray:

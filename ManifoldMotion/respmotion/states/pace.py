@@ -52,12 +52,18 @@ def pace_of(scan: SliceScan, signal: np.ndarray, in_step_variance: np.ndarray | 
     elif scan.in_turn:
         times, breaths = scan.timing.slice_times, scan.counts / _USUAL_SLICES_A_BREATH
         if times is not None and breath:
-            breaths = scan.counts * np.median(np.diff(times)) / breath
+            breaths = scan.counts * slice_interval(times) / breath
         # Less than one breath need not even reach exhale.
         variance = (_LEFT_BY_ONE_BREATH / breaths * np.maximum(1, 1 / breaths) ** 2).clip(None, 1)
     else:
         variance = _LEFT_IN_SWEEPS * (hidden_share(scan, signal) + 0.5 / scan.counts)
     return Pace(sweep, breath, False, variance)
+
+
+def slice_interval(times: np.ndarray) -> float:
+    """The usual one. A coarse clock gives several slices one time, so it is taken over a few."""
+    lag = min(4, len(times) - 1)
+    return float(np.median(times[lag:] - times[:-lag]) / lag or np.ptp(times) / len(times))
 
 
 def about_own_mean(scan: SliceScan, values: np.ndarray) -> np.ndarray:

@@ -18,11 +18,13 @@ class Postures:
     shifts: how far the patient lies from posture 0, (posture, 3) in LPS mm
     unseen: unit vectors in LPS, (direction, 3), along which a shift may be missed, or left out of `shifts`.
         That is the normal of a single slice, of slices too far apart, and of a position-by-position scan.
+    unmeasured: the first frame after each shift through the slices that was too large to measure
     """
 
     of_frame: np.ndarray
     shifts: np.ndarray
     unseen: np.ndarray = field(default_factory=lambda: np.zeros((0, 3)))
+    unmeasured: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
 
     @classmethod
     def one(cls, frames: int) -> "Postures":

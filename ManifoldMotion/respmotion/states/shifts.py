@@ -32,8 +32,9 @@ def find_postures(scan: SliceScan, views: Sequence[Stillness]) -> tuple[Postures
     scan, views, frames = while_breathing(scan, views)
     through = _through(scan)
     moves = _away_from_stack_ends(scan, _moves(scan, views, through))
+    unmeasured: list[int] = []
     if scan.in_turn:
-        moves, shifts = shifts_in_turn(scan, views, moves)
+        moves, shifts, unmeasured = shifts_in_turn(scan, views, moves)
         explained = np.ones(len(shifts), bool)
     else:
         moves = _without_pauses(scan, views, moves)
@@ -49,7 +50,7 @@ def find_postures(scan: SliceScan, views: Sequence[Stillness]) -> tuple[Postures
     shifts = shifts[leaders] - shifts[leaders[0]]
     if not scan.in_turn:
         shifts -= shifts @ unseen.T @ unseen
-    return Postures(np.repeat(posture_of, lengths), shifts, unseen), explained[leaders]
+    return Postures(np.repeat(posture_of, lengths), shifts, unseen, frames[unmeasured]), explained[leaders]
 
 
 def drift_of(scan: SliceScan, views: Sequence[Stillness], postures: Postures) -> np.ndarray:

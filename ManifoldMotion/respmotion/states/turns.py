@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import chain, pairwise
+from statistics import mode
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from respmotion.values import SliceScan
 
 # The anatomy changes too, and abruptly so at the heart and the spine.
 _LEAST_MM, _MOST_MM = 2.0, 30.0
+_LONGEST_STEP = 2  # positions, as in an interleaved order
 _EXPLAINED = 0.45
 # Images on either side of a shift. Without both neighbours, fewer than the last cannot be told from a cough.
 _BRIEF, _FEWEST_UNTESTED = 8, 6
@@ -35,15 +37,13 @@ class _Turn(NamedTuple):
 
 def shifts_in_turn(
     scan: SliceScan, views: Sequence[Stillness], within: Sequence[int]
-) -> tuple[list[int], np.ndarray]:
-    """The moves of a position-by-position scan, and each stretch's shift.
+) -> tuple[list[int], np.ndarray, list[int]]:
+    """The moves of a position-by-position scan, each stretch's shift, and moves that are too large to measure.
 
     within: frames at which a position's images seem to shift in their plane
     """
     turns = (np.flatnonzero(np.diff(scan.position_of)) + 1).tolist()
-    continuous = [shares_anatomy(scan, stack) for stack in scan.stacks]
-    stack_of = np.array([position.stack for position in scan.positions])[scan.position_of]
-    joined = [turn for turn in turns if stack_of[turn - 1] == stack_of[turn] and continuous[stack_of[turn]]]
+    joined = _between_neighbours(scan, np.array(turns))
 
     def turn_of(start: int, stop: int) -> _Turn:
         view = views[scan.position_of[start]].during(start, stop)
@@ -68,8 +68,20 @@ def shifts_in_turn(
         steps |= _shifts_during(turn._replace(cuts=list(filter(alone, turn.cuts))))
     steps |= _back_at_turns(found, list(steps))
     steps = _along_at_turns(scan, views, sorted({*steps, *turns}), joined) | steps
+    unmeasured = sorted(cut for cut in steps if np.isnan(steps[cut]).any())
     moves = sorted(cut for cut in steps if _LEAST_MM <= np.linalg.norm(steps[cut]) <= _MOST_MM)
-    return moves, np.cumsum([np.zeros(3), *(steps[move] for move in moves)], axis=0)
+    return moves, np.cumsum([np.zeros(3), *(steps[move] for move in moves)], axis=0), unmeasured
+
+
+def _between_neighbours(scan: SliceScan, turns: np.ndarray) -> list[int]:
+    """The changes of position that take the stack's usual step, as one that begins a second pass does not."""
+    before, after, found = scan.position_of[turns - 1], scan.position_of[turns], []
+    for stack in scan.stacks:
+        own = np.isin(before, stack.members) & np.isin(after, stack.members)
+        if own.any() and shares_anatomy(scan, stack):
+            usual = mode((after - before)[own].tolist())
+            found += turns[own & (after - before == usual) & (abs(usual) <= _LONGEST_STEP)].tolist()
+    return found
 
 
 def _shifts_during(turn: _Turn) -> dict[int, np.ndarray]:

@@ -6,6 +6,7 @@ from scipy.spatial import KDTree
 
 from respmotion.motion.slices.equations import ModeEquations
 from respmotion.motion.slices.reading import Reading
+from respmotion.motion.slices.unseen import USUAL_SHIFT_MM
 from respmotion.states.finding import SliceStates
 from respmotion.values import Grid, SliceScan, separable
 from respmotion.values.stack import is_axial
@@ -15,7 +16,7 @@ _SCALE_ERROR, _LONE_SCALE_ERROR = 0.025, 0.06
 _OFFSETS_LEFT, _UNTIMED_OFFSETS_LEFT = 0.33, 0.65  # of their variance, once the fit has checked them
 _LESSER_OFFSET = 0.35  # position by position, in the dimensions other than depth
 _SHIFT_ERROR, _ROUGH_SHIFT_ERROR = 0.06, 0.3  # of a shift, with and without all its directions well seen
-_UNSEEN_SHIFT, _USUAL_SHIFT_MM = 1.5, 5.0  # its part through the slices: a share of the rest, and at most
+_UNSEEN_SHIFT = 1.5  # its part through the slices, as a share of the rest
 _THROUGH_ERROR, _THROUGH_SPACINGS = 0.2, 0.15  # where that part is measured position by position
 _GAPPED = 1.25  # spacing over thickness
 _ORDINARY_MISFIT, _A_MISFIT, _MOST_SHARE = 4.0, 0.06, 5.0  # the last two in units of the depth's variance
@@ -49,7 +50,7 @@ def shift_errors(found: SliceStates) -> np.ndarray:
     if scan.in_turn and found.through_plane and _seen_through(found):
         return np.hypot(_THROUGH_ERROR * shifts_mm, _THROUGH_SPACINGS * stack.grid.spacing[0])
     if postures.unseen.size:
-        guessed = (_UNSEEN_SHIFT * shifts_mm).clip(0, _USUAL_SHIFT_MM)
+        guessed = (_UNSEEN_SHIFT * shifts_mm).clip(0, USUAL_SHIFT_MM)
         return np.maximum(_ROUGH_SHIFT_ERROR * shifts_mm, guessed)
     gapped = stack.grid.spacing[0] > _GAPPED * found.scan.positions[stack.members[0]].plane.spacing[0]
     return (_ROUGH_SHIFT_ERROR if gapped else _SHIFT_ERROR) * shifts_mm
@@ -59,7 +60,9 @@ def _seen_through(found: SliceStates) -> bool:
     """Position by position: whether every move fell within one's turn, or else was found through the slices."""
     scan, moves, places = found.scan, found.postures.moves, found.postures.shifts[found.postures.of_frame]
     through_mm = abs((places[moves] - places[moves - 1]) @ scan.stacks[0].grid.normal)
-    return bool(((scan.position_of[moves - 1] == scan.position_of[moves]) | (through_mm > 1)).all())
+    in_order = abs(np.diff(scan.position_of)).max() == 1
+    within = in_order & (scan.position_of[moves - 1] == scan.position_of[moves])
+    return bool((within | (through_mm > 1)).all())
 
 
 def of_hidden_breathing(found: SliceStates) -> float:

@@ -15,12 +15,12 @@ from respmotion.motion.slices.levels import Level, levels_for
 from respmotion.motion.slices.offsets import in_doubt, offsets_of, unmended_variance
 from respmotion.motion.slices.prior import Prior
 from respmotion.motion.slices.pulse import pulse_in
-from respmotion.motion.slices.reading import Reading, from_rhythm, read_states
+from respmotion.motion.slices.reading import Reading, from_rhythm, read_across, read_states
 from respmotion.motion.slices.reference import summed_by_entry
 from respmotion.motion.slices.scales import evenly_deep, rescaled
 from respmotion.motion.slices.sorting import sorting_modes
 from respmotion.motion.slices.terms import Terms
-from respmotion.motion.slices.unseen import with_unseen_creep
+from respmotion.motion.slices.unseen import ShiftThrough, shifts_through, with_unseen
 from respmotion.motion.slices.views import View, views_of
 from respmotion.parallel import each, stream
 from respmotion.progress import track
@@ -51,6 +51,7 @@ class SliceFit:
     lively: np.ndarray  # (point, 3): some nodes in those organs
     corrupt: np.ndarray  # (frame,): slices that the model cannot explain; their states come from the rhythm
     pulse: np.ndarray  # (frame, dimension): what the heartbeat added to the states; the model is without it
+    shifts_through: list[ShiftThrough]  # those that were noticed, but could not be measured
 
 
 def fit_slices(found: SliceStates) -> SliceFit:
@@ -65,6 +66,7 @@ def fit_slices(found: SliceStates) -> SliceFit:
         first = level is levels[0] and not level.across_mm
         if first and n == 0:
             fit.settle_reference()
+            fit.look_for_shifts_through()
         # Positions that share no anatomy cannot correct each other's states.
         if n >= 0 and found.through_plane:
             fit.step_states(momentum=_MOMENTUM * (slow and 0 < n < level.rounds - 1))
@@ -86,6 +88,8 @@ class _Fit:
         self.expected_modes = np.zeros((len(self.terms.stiffness), 3), np.float32)
         self.expected_modes[self.terms.shifts] = -found.postures.shifts[1:]
         self.nodes: Grid | None = None
+        spacing_mm = round(float(self.scan.stacks[0].grid.spacing[0]), 2)
+        self.through = [ShiftThrough(frame, spacing_mm) for frame in found.postures.unmeasured.tolist()]
         self.mended = 0.0  # the mean square of the offsets that were found in the first stack
         self.offset_variance = unmended_variance(found, self.states)
 
@@ -209,6 +213,17 @@ class _Fit:
         pulls = precisions @ states[..., None] + prior @ expected[..., None]
         return (covariances @ pulls)[..., 0], covariances
 
+    def look_for_shifts_through(self) -> None:
+        """Early, before the lesser modes have taken them up, and again at the end, with finer pixels."""
+        if self.terms.revisits or not self.found.through_plane:
+            return
+        across = each(
+            lambda view: read_across(view, self.modes, self.terms, self.states[view.frames]), self.views
+        )
+        position_of = self.scan.position_of
+        unmeasured = ~np.isin(position_of, position_of[self.found.postures.moves])
+        self.through += shifts_through(self.scan, self.scan.in_frame_order(across), self.sound & unmeasured)
+
     def finished(self) -> SliceFit:
         assert self.nodes
         scan, terms, reading = self.scan, self.terms, self._read()
@@ -237,11 +252,14 @@ class _Fit:
         reference = Volume(coarse.voxels * np.float32(self.scale), coarse.grid)
         modes = np.ascontiguousarray(_on(self.nodes, self.modes))
         model = MotionModel(self.nodes, modes, terms.weights(self.states), False, reference, uncertainty)
+        self.look_for_shifts_through()
+        largest = {scan.position_of[s.frame]: s for s in sorted(self.through, key=lambda s: s.least_mm)}
+        through = sorted(largest.values())
         if not terms.revisits:
-            model = with_unseen_creep(model, scan, sizes[0])
-            sizes = np.pad(sizes, (0, 1))
+            model = with_unseen(model, scan, through, sizes[0])
+            sizes = np.pad(sizes, (0, len(model.modes) - count))
         points = self.nodes.points().reshape(-1, 3)[lively].astype(float)
-        return SliceFit(model, terms, sizes, points, ~usable, pulse)
+        return SliceFit(model, terms, sizes, points, ~usable, pulse, through)
 
 
 def _on(nodes: Grid, modes: np.ndarray) -> np.ndarray:

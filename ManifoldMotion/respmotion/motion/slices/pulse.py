@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import fft
 
+from respmotion.states.pace import slice_interval
 from respmotion.values import SliceScan
 
 _HARMONICS = 2.8  # breathing has little beyond this many times its rate
@@ -17,7 +18,7 @@ def pulse_in(states: np.ndarray, scan: SliceScan, breath_s: float | None) -> np.
     times = scan.timing.slice_times
     if times is None or not breath_s or not scan.in_turn:
         return np.zeros_like(states)
-    rates = np.arange(len(states)) / (2 * len(states) * np.median(np.diff(times))) * breath_s
+    rates = np.arange(len(states)) / (2 * len(states) * slice_interval(times)) * breath_s
     passed = 1 - 1 / (1 + (rates / _HARMONICS) ** 8)
     fast = fft.idct(passed[:, None] * fft.dct(states, axis=0), axis=0)
     power = np.array([np.median(fast[position.frames] ** 2, axis=0) for position in scan.positions]) + 1e-12

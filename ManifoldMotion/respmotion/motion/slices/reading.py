@@ -32,6 +32,19 @@ def read_states(view: View, modes: np.ndarray, terms: Terms, states: np.ndarray,
     return found._replace(misfits=found.misfits / (np.median(found.misfits) + 1e-20))
 
 
+def read_across(view: View, modes: np.ndarray, terms: Terms, states: np.ndarray) -> np.ndarray:
+    """How far the whole body seems to lie along the normal in each slice, in mm, whatever its state: (sample,)."""
+    found = []
+    for part in _parts(len(states)):
+        seen, weights, jacobian = _linearised(view, modes, terms, states[part], part)
+        shifting = seen.slopes.swapaxes(0, 1) / view.reference.grid.spacing[:, None].astype(np.float32)
+        jacobian = np.concatenate([shifting, jacobian], axis=1)
+        weighted = jacobian * weights[:, None]
+        normal = weighted @ jacobian.swapaxes(1, 2) + 1e-3 * np.eye(jacobian.shape[1])
+        found.append(np.linalg.solve(normal, weighted @ seen.residuals[..., None])[:, 0, 0])
+    return np.concatenate(found)
+
+
 def _parts(count: int) -> list[np.ndarray]:
     return np.array_split(np.arange(count), -(-count // _AT_ONCE))
 
