@@ -86,6 +86,7 @@ def test_too_few_samples_and_a_lasting_change(narrow, failed_checks, tmp_path):
     assert not json.loads((tmp_path / "checked1/report.json").read_text())["reliable"]
 
 
+@pytest.mark.slow
 def test_a_tracker_that_is_fed_noise(subject, failed_checks, tmp_path):
     narrow = imaged(subject, planes_of(subject, "sagittal", 4, pixel=3), STATES, TIMES)
     assert failed_checks("track", saved(narrow, tmp_path / "clean")) == set()

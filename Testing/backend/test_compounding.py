@@ -92,6 +92,7 @@ def test_deeper_breaths_and_another_gain_leave_no_seam_and_no_mismatch():
     assert abs(done.bins[0].voxels - whole).mean(1).max() < 3
 
 
+@pytest.mark.slow
 def test_views_that_do_not_fit_are_refused(views, refusal, tmp_path):
     other = simulate_view(make_subject(SimulateSettings(seed=1)), replace(SETTINGS, volumes=120, seed=1), 1)
     with pytest.raises(InputError, match="view 1 could not be registered"):

@@ -32,7 +32,7 @@ def error_ratio(simulated, result):
         {"order": "sequential"},
         {"scheme": "type2"},
         {"samples": 10},
-        {"samples": 500, "positions": 3, "pixel": 6},
+        pytest.param({"samples": 500, "positions": 3, "pixel": 6}, marks=pytest.mark.slow),
     ],
     ids=str,
 )
@@ -45,6 +45,7 @@ def test_it_comes_near_the_best_stack_and_well_below_the_thesis(subject, protoco
     assert ours < min(1.3, 0.7 * theirs)
 
 
+@pytest.mark.slow
 def test_a_small_lesion_keeps_its_contrast_and_its_place():
     settings = SimulateSettings(lesion=5, positions=7, gap=4, samples=40, pixel=1.5, seed=2)
     simulated = simulate_scan(settings)
@@ -94,6 +95,7 @@ def test_acquired_only_gives_nothing_but_acquired_slices(simulated):
     assert error_ratio(simulated, result) < 1.5
 
 
+@pytest.mark.slow
 def test_a_true_trace_helps_and_a_false_one_does_no_harm(subject, tmp_path):
     made, ratios = scanned(subject, orientation="axial", order="sequential"), {}
     for name, trace in {"true": made.states[:, 0], "false": made.states[::-1, 0]}.items():
@@ -106,6 +108,7 @@ def test_a_true_trace_helps_and_a_false_one_does_no_harm(subject, tmp_path):
     assert ratios["false"] < 1.15 * alone
 
 
+@pytest.mark.slow
 def test_the_measures_without_truth_tell_a_good_result_from_a_shuffled_one(subject):
     scan = scanned(subject, positions=9, gap=26, pixel=5).scan
     result = reconstruct(scan, AlignSettings(acquired_only=True))

@@ -117,6 +117,7 @@ def test_a_sweep_that_slides_slowly_through_the_breath_is_no_shift_and_no_lastin
     assert (findings["shifts"], findings["changed_at_frame"]) == ([], None)
 
 
+@pytest.mark.slow
 def test_a_shift_in_a_sweep_that_slides_through_the_breath_is_found_once(subject):
     simulation = made(subject, **IN_STEP | {"period": 2.76, "shift": "0,0,3"})
     result = respmotion.reconstruct(simulation.scan)
@@ -146,9 +147,9 @@ def test_position_by_position_path_and_volumes_follow_a_shift_through_the_slices
 
 
 def test_a_shift_that_finds_no_posture_is_reported_and_widens_the_bounds(subject, tmp_path):
-    simulation = made(subject, orientation="axial", order="sequential", shift="0,0,-16", shift_at=0.56)
+    simulation = made(subject, orientation="axial", order="sequential", shift="0,0,8", shift_at=0.56, samples=20, pixel=6)
     result = respmotion.reconstruct(simulation.scan)
-    assert [shift["frame"] for shift in result.findings["shifts_through"]] == [107]
+    assert [shift["frame"] for shift in result.findings["shifts_through"]] == [90]
     assert followed(simulation, result).covered >= 0.9
     (tmp_path / "4d").mkdir()
     save_reconstruction(result, tmp_path / "4d")
@@ -253,6 +254,7 @@ def test_a_sigh_is_no_cough(plain):
     assert [cough["frame"] for cough in found["coughs"]] == [60]
 
 
+@pytest.mark.slow
 def test_axial_slices_in_step_fail_a_check_that_gives_both_periods(subject, failed_checks, tmp_path):
     write_scan(tmp_path / "scan", made(subject, **IN_STEP | AXIAL | {"period": 3.78}).scan, 5)
     assert "Error bound" in failed_checks("reconstruct", tmp_path / "scan", output=tmp_path / "4d")

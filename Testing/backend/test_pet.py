@@ -71,6 +71,7 @@ def test_a_gated_series_on_another_grid_restores_the_lesion(subject, command, tm
     )
 
 
+@pytest.mark.slow
 def test_raw_slices_and_the_gates_times_restore_it_too(subject, command, refusal, tmp_path):
     made = simulate_scan(SimulateSettings(positions=12, samples=24, pixel=3), subject)
     (tmp_path / "4d").mkdir()

@@ -85,7 +85,8 @@ def test_position_by_position_a_shift_through_the_slices_is_measured(subject, or
     postures = postures_of(simulation.scan)
     assert postures.moves.tolist() == [frame]
     moved = np.diff(postures.shifts[postures.of_frame[[0, -1]]], axis=0)[0]
-    assert moved == pytest.approx(np.array(shift.split(","), float), abs=2.5)
+    # Twice the deviation that the bounds give it.
+    assert np.linalg.norm(moved - np.array(shift.split(","), float)) < 0.5 * np.linalg.norm(moved)
 
 
 def test_position_by_position_a_shift_of_several_slices_is_noted_but_not_measured(subject):

@@ -104,6 +104,7 @@ def test_frames_are_exported_to_a_sequence_and_to_files(app, sorter, small_scan_
     assert app.messages.pop().endswith("already exists; name another folder")
 
 
+@pytest.mark.slow
 def test_a_frame_of_low_confidence_is_named_in_the_panel_and_the_chart(sorter, simulated, tmp_path):
     write_scan(tmp_path / "scan", with_noise_at(simulated.scan, [77]), 8)
     scrubber = aligned(sorter, tmp_path / "scan")

@@ -1,6 +1,7 @@
 """What a position-by-position scan cannot measure, since it never sees one place at two times.
 
-Creep, and a shift through the slices that found no posture, each get one more mode. It moves nothing, but it widens the bounds.
+Creep, and a shift through the slices that found no posture, each get one more mode.
+It moves nothing, but it widens the bounds.
 """
 
 from dataclasses import replace
