@@ -147,7 +147,9 @@ def test_position_by_position_path_and_volumes_follow_a_shift_through_the_slices
 
 
 def test_a_shift_that_finds_no_posture_is_reported_and_widens_the_bounds(subject, tmp_path):
-    simulation = made(subject, orientation="axial", order="sequential", shift="0,0,8", shift_at=0.56, samples=20, pixel=6)
+    simulation = made(
+        subject, orientation="axial", order="sequential", shift="0,0,8", shift_at=0.56, samples=20, pixel=6
+    )
     result = respmotion.reconstruct(simulation.scan)
     assert [shift["frame"] for shift in result.findings["shifts_through"]] == [90]
     assert followed(simulation, result).covered >= 0.9

@@ -136,9 +136,8 @@ def test_a_step_within_a_position_is_a_shift_but_a_drift_or_a_new_position_is_no
 )
 def test_a_wide_bound_names_what_could_not_be_measured(findings, words):
     checks = []
-    check_bounds(
-        np.full(3, 5.0), findings, "modes", SimpleNamespace(check=lambda *given: checks.append(given))
-    )
+    report = SimpleNamespace(check=lambda *given: checks.append(given))
+    check_bounds(np.full(3, 5.0), findings, "modes", report, "the contour")
     ((_, passed, detail, _),) = checks
     assert not passed and words in detail
 

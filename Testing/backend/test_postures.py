@@ -114,6 +114,19 @@ def test_position_by_position_what_scanners_and_coughs_do_is_no_shift(subject):
         assert (len(postures), postures.unmeasured.size) == (1, 0)
 
 
+def test_position_by_position_a_long_sigh_is_no_shift():
+    sighing = {"positions": 18, "samples": 30, "pixel": 6, "deep_from": 12, "period": 5, "seed": 824}
+    scan = simulate_scan(SimulateSettings(orientation="coronal", order="sequential", **sighing)).scan
+    postures = postures_of(scan)
+    assert (len(postures), postures.unmeasured.size) == (1, 0)
+
+
+def test_position_by_position_a_shift_beside_the_spine_is_not_taken_for_a_cough():
+    shifting = {"positions": 18, "samples": 30, "pixel": 6, "shift": "7,0,0", "shift_at": 0.25, "seed": 841}
+    postures = postures_of(simulate_scan(SimulateSettings(order="sequential", **shifting)).scan)
+    assert [*postures.moves, *postures.unmeasured] == [135]
+
+
 def test_axial_slices_in_step_name_no_cue_for_inhale(subject):
     axial = {"orientation": "axial", "thickness": 5, "positions": 12}
     alignment = find_states(made(subject, **axial, period=3.24, irregularity=0.1).scan).alignment

@@ -48,7 +48,7 @@ def write_bins(result: Reconstruction, settings: BinSettings, report: Report) ->
     gaps = max(entry["gaps"] for entry in summary)
     lacking = ""
     if gaps:
-        lacking = f"; in the scantiest, {gaps} of {len(result.scan.positions)} positions acquired none"
+        lacking = f"; up to {gaps} of the {len(result.scan.positions)} positions have no slice in some bin"
     report.say(f"The bins keep {kept:.0%} of the slices{lacking}.")
     return bins
 

@@ -17,8 +17,8 @@ _CAUSES = {
     "Sweep through the positions with a time for each slice, or give --navigator.",
     "modes": "The slices hardly show how this region moves, above all through their planes. "
     "Image it with more, adjoining slices, or add slices that cross them.",
-    "shifted": "The patient shifted, and this scan hardly shows how far through its slices. "
-    "Scan again, sweeping through adjoining positions.",
+    "shifted": "The patient shifted, and this scan can only guess how much of that was through its slices. "
+    "Keep one side of the shift with --keep-frames, or scan again, sweeping through adjoining positions.",
     "crept": "Organs may creep during so long a scan, which it cannot show. "
     "Sweep through the positions, or take fewer images at each.",
     "drawn": "The contour was drawn on a frame whose slice is corrupt. Draw it on another.",
@@ -32,19 +32,24 @@ def check_frames(result: Reconstruction, report: Report, essential: bool) -> Non
     usual = float(np.median(result.bound_mm))
     unsampled = BOUND_OVER_RMS**2 * np.median(result.motion.uncertainty.unmodelled) > usual**2 / 2
     report.add(bound_mm=usual)
-    check_bounds(
-        result.bound_mm, result.findings, "unmodelled" if unsampled else "weights", report, essential
-    )
+    largest = "unmodelled" if unsampled else "weights"
+    check_bounds(result.bound_mm, result.findings, largest, report, "the breathing state", essential)
 
 
 def check_bounds(
-    bound_mm: np.ndarray, findings: dict[str, Any], largest: str, report: Report, essential: bool = True
+    bound_mm: np.ndarray,
+    findings: dict[str, Any],
+    largest: str,
+    report: Report,
+    what: str,
+    essential: bool = True,
 ) -> None:
-    """`largest` names the part of the model's uncertainty that adds most to the bounds."""
+    """`largest` names the part of the model's uncertainty that adds most to the bounds of `what`."""
     usual = float(np.median(bound_mm))
-    passed, detail = usual <= TOLERATED_BOUND_MM, f"Half of the frames are known to within {usual:.1f} mm."
+    passed = usual <= TOLERATED_BOUND_MM
+    detail = f"In a usual frame, {what} is known to within {usual:.1f} mm."
     if not passed:
-        detail = f"Most frames may be off by {usual:.1f} mm or more. {_cause(findings, largest)}"
+        detail = f"In a usual frame, {what} may be off by up to {usual:.1f} mm. {_cause(findings, largest)}"
     report.check("Error bound", passed, detail, essential)
 
 
@@ -84,8 +89,8 @@ def say_disturbances(findings: dict[str, Any], report: Report) -> None:
         report.say("Where a shift left a plane of the body out, volumes fill it from the nearest slices.")
     for shift in findings.get("shifts_through", [])[:_MOST_LISTED]:
         report.say(
-            f"The patient shifted through the slices by {shift['least_mm']:.1f} mm or more at frame {shift['frame']}. "
-            "Volumes have a step there, and the bounds are wider across it."
+            f"At frame {shift['frame']} the patient may have shifted through the slices, "
+            f"by {shift['least_mm']:.1f} mm or more. Volumes may have a step there, and bounds are wider across it."
         )
     if findings.get("creep_mm", 0) is None:
         assumed = findings.get("assumed_creep_mm")
@@ -94,7 +99,7 @@ def say_disturbances(findings: dict[str, Any], report: Report) -> None:
         )
         report.say(f"Creep was not measured, since this scan cannot show it.{allowed}")
     if findings.get("unseen_shifts"):
-        report.say("A shift of the patient through the slices may go unnoticed in this scan.")
+        report.say("This scan may miss a shift of the patient through the slices.")
     if (creep := findings.get("creep_mm") or 0) >= LEAST_CREEP_MM:
         report.say(f"The organs crept by {creep:.1f} mm during the scan.")
     if coughs := findings.get("coughs"):

@@ -99,7 +99,7 @@ def _check(
     findings = by_depth.result.findings
     largest = max(carried.bound_parts, key=carried.bound_parts.__getitem__)
     on_corrupt = np.isin(drawn_on, findings.get("corrupt_frames", [])).all()
-    check_bounds(carried.bound_mm, findings, "drawn" if on_corrupt else largest, report)
+    check_bounds(carried.bound_mm, findings, "drawn" if on_corrupt else largest, report, "the contour")
     path = carried.trajectory - carried.centre
     names = ["exhale (--contour-bin exhale)", *by_depth.names[1:-1], "inhale (--contour-bin inhale)"]
     # Within its bound, a volume that fits better says as much of the frame's state as of the contour.

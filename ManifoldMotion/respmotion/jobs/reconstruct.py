@@ -76,7 +76,9 @@ def _check(result: Reconstruction, report: Report) -> None:
         low, corrupt = int((~result.trusted).sum()), len(result.findings["corrupt_frames"])
         detail = f"{low} of {len(result)} frames have a low confidence; corrupt slices left out: {corrupt}."
         report.add(low_confidence_frames=np.flatnonzero(~result.trusted).tolist())
-        report.check("Confidence", passed := low <= _MOST_DOUBTFUL * len(result), detail, essential=stacked)
+        passed = low <= _MOST_DOUBTFUL * len(result)
+        remedy = "" if passed else " See each frame's bound_mm in signal.csv."
+        report.check("Confidence", passed, detail + remedy, essential=stacked)
         if passed and low + corrupt:
             report.say(detail)
 

@@ -1,10 +1,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from respmotion.errors import InputError
+from respmotion.parallel import WORKERS, each
 from respmotion.reconstruction.position_model import PositionModel
 from respmotion.states import LOW_CONFIDENCE
 from respmotion.states.postures import Postures, shifted
@@ -109,7 +111,9 @@ class Reconstruction:
     def _stacked(self, image: Callable[[int], np.ndarray], stack: int, posture: int) -> Volume:
         """From the `image` of each position. One that never saw this posture may show another plane of the body."""
         layout = self.scan.stacks[stack]
-        images = list(map(image, layout.members))
+        # One task a worker, since an image takes under a millisecond.
+        shares = each(lambda own: list(map(image, own)), np.array_split(layout.members, WORKERS))
+        images = [*chain(*shares)]
         if self.postures:
             frames = [self.scan.positions[p].frames for p in layout.members]
             aside = np.array([self.postures.unseen_by(own, posture) for own in frames]) @ layout.grid.normal

@@ -14,6 +14,7 @@ from respmotion.states.translation import Picture, residual_image, translation
 _TRIED = np.arange(-3, 3, 0.02)  # spacings
 _AT_ONE_PLACE, _POWER = 0.04, 1.5  # of g below, as in simulated anatomy
 _LEFT, _LEFT_COST, _FAR_COST = np.array([0, 0.1, 0.3, 0.7, 1.5]), 0.3, 0.01
+_MOST_COST = 2.5  # more where the anatomy ends abruptly, as at the spine
 _INTERPOLATED_MM, _BENDS = 2.0, 0.1
 # In spacings. Beyond these, all slices are about equally unlike, and ribs even repeat.
 _FURTHEST_BACK, _FURTHEST_ON = -1.6, 1.25
@@ -59,7 +60,7 @@ def _telling(squares: np.ndarray, first: Picture, second: Picture, moved: float)
 
 
 def _spacings_apart(between: float, beside: np.ndarray, beyond: np.ndarray, interpolated: bool) -> float:
-    """How many spacings u further on in the body `second` lies, from the logs of the squared differences D.
+    """How many spacings u further on in the body `second` lies, from the logs of the squared differences D; or NaN.
 
         D(first, second) : D(earlier, first) : D(earlier, second) = g(u) + e : g(1) : g(1 + u) + e
 
@@ -72,7 +73,7 @@ def _spacings_apart(between: float, beside: np.ndarray, beyond: np.ndarray, inte
 
     costs = np.mean([(ratio - log_ratio(1 + _TRIED)) ** 2 for ratio in beyond - beside], axis=0)
     costs += (between - beside.mean() - log_ratio(_TRIED)) ** 2 + _LEFT_COST * left + _FAR_COST * _TRIED**2
-    return float(_TRIED[costs.min(0).argmin()])
+    return float(_TRIED[costs.min(0).argmin()]) if costs.min() < _MOST_COST else np.nan
 
 
 def fell_back(earlier: Picture, first: Picture, second: Picture, later: Picture) -> bool:

@@ -36,14 +36,20 @@ def break_in(view: Stillness, neighbours: Sequence[Stillness | None]) -> int | N
 
 
 def _gaps(rows: np.ndarray) -> np.ndarray:
-    """For each split, the least squared distance across it, over the usual one to an image's nearest other."""
+    """For each split, the least squared distance across it, over that from an image to its nearest other.
+
+    That is the usual one, or the closest pair's own: on the flank of a sigh, images lie far apart anyway.
+    """
     rows = rows - rows.mean(0)
     squared = squared_distances(rows, rows)
-    np.fill_diagonal(squared, np.inf)
-    from_earlier = np.minimum.accumulate(squared, axis=0)
-    across = np.minimum.accumulate(from_earlier[:, ::-1], axis=1)[:, ::-1].diagonal(1)
-    squared[squared < _SAME * np.median(squared)] = np.inf  # a scanner may repeat its images
-    return across / (np.median(squared.min(1)) + 1e-12)
+    # A scanner may repeat its images.
+    nearest = np.where(squared > _SAME * np.median(squared), squared, np.inf).min(1)
+    usual, gaps = np.median(nearest), []
+    for split in range(1, len(rows)):
+        across = squared[:split, split:]
+        before, after = np.unravel_index(across.argmin(), across.shape)
+        gaps.append(across[before, after] / max(usual, nearest[[before, split + after]].mean()))
+    return np.array(gaps)
 
 
 def _nearness(view: Stillness, neighbours: Sequence[Stillness | None]) -> np.ndarray:

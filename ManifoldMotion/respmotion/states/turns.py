@@ -56,12 +56,14 @@ def shifts_in_turn(
         return _Turn(earlier, view, later, cuts, lasting)
 
     found = [turn_of(*ends) for ends in pairwise([0, *turns, len(scan)])]
-    # A cough that spans a change of position breaks both. Mere suspects cannot explain a break away.
+    # A cough that spans a change of position breaks both. A mere suspect must be nearer to explain a break.
     breaks, suspects = [turn.lasting for turn in found if turn.lasting], [*chain(*(t.cuts for t in found))]
 
     def alone(cut: int) -> bool:
-        others = breaks if cut in breaks else suspects
-        return sum(abs(cut - other) < EXCURSION_FRAMES for other in others) == 1
+        def reach(other: int) -> int:
+            return _BRIEF if cut in breaks and other not in breaks else EXCURSION_FRAMES
+
+        return not any(0 < abs(cut - other) < reach(other) for other in suspects)
 
     steps: dict[int, np.ndarray] = {}
     for turn in found:
@@ -96,7 +98,7 @@ def _shifts_during(turn: _Turn) -> dict[int, np.ndarray]:
         assert first and second
         fewest = min(len(part.frames) for part in both)
         if earlier and later:
-            if passes(earlier, first, second, later, brief=fewest < _BRIEF):
+            if fewest < EXCURSION_FRAMES and passes(earlier, first, second, later, brief=fewest < _BRIEF):
                 continue
         elif fewest < _FEWEST_UNTESTED:
             continue

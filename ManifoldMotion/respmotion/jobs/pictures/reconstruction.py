@@ -15,7 +15,7 @@ _SHOWN_FRAMES = 300
 def draw_reconstruction(result: Reconstruction, file: Path) -> None:
     figure = Figure(figsize=(12, 7.5))
     layout = figure.add_gridspec(
-        2, 3, height_ratios=(2.2, 1), left=0.08, right=0.98, top=0.94, bottom=0.08, wspace=0.12
+        2, 3, height_ratios=(2.2, 1), left=0.08, right=0.98, top=0.94, bottom=0.08, wspace=0.12, hspace=0.28
     )
     scan = result.scan
     frame = int(abs(result.signal - 0.8).argmin())
