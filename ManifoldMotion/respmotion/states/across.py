@@ -13,8 +13,10 @@ from respmotion.states.translation import Picture, residual_image, translation
 
 _TRIED = np.arange(-3, 3, 0.02)  # spacings
 _AT_ONE_PLACE, _POWER = 0.04, 1.5  # of g below, as in simulated anatomy
-_LEFT, _LEFT_COST, _FAR_COST = np.array([0, 0.1, 0.3, 0.7, 1.5]), 0.3, 0.01
+_LEFT = np.array([0, 0.1, 0.3, 0.7, 1.5])  # the values of e that are tried
+_LEFT_COST, _FAR_COST = 0.3, 0.01  # so that of equal explanations, the smaller wins
 _MOST_COST = 2.5  # more where the anatomy ends abruptly, as at the spine
+# From this shift on, undoing it leaves this share of an image's squared Laplacian.
 _INTERPOLATED_MM, _BENDS = 2.0, 0.1
 # In spacings. Beyond these, all slices are about equally unlike, and ribs even repeat.
 _FURTHEST_BACK, _FURTHEST_ON = -1.6, 1.25
@@ -84,7 +86,7 @@ def fell_back(earlier: Picture, first: Picture, second: Picture, later: Picture)
     return _unlike(earlier, second) < _TWICE_APART * before and _unlike(first, later) < _TWICE_APART * after
 
 
-def passes(earlier: Picture, first: Picture, second: Picture, later: Picture, brief: bool) -> bool:
+def is_fleeting(earlier: Picture, first: Picture, second: Picture, later: Picture, brief: bool) -> bool:
     """Whether one part is the less like both neighbours, as a cough is, or the first images of a steady state.
 
     brief: whether one part is as short as those, so that it is enough if both say so on average

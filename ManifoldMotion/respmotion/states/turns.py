@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from respmotion.states.across import fell_back, passes, shift_across
+from respmotion.states.across import fell_back, is_fleeting, shift_across
 from respmotion.states.anatomy import shares_anatomy
 from respmotion.states.breaks import break_in
 from respmotion.states.postures import EXCURSION_FRAMES
@@ -18,7 +18,7 @@ from respmotion.values import SliceScan
 # The anatomy changes too, and abruptly so at the heart and the spine.
 _LEAST_MM, _MOST_MM = 2.0, 30.0
 _LONGEST_STEP = 2  # positions, as in an interleaved order
-_EXPLAINED = 0.45
+_EXPLAINED = 0.45  # of the squared difference, by a shift
 # Images on either side of a shift. Without both neighbours, fewer than the last cannot be told from a cough.
 _BRIEF, _FEWEST_UNTESTED = 8, 6
 _UNLIKE = 4.0  # times the usual misfit of neighbours; a true shift leaves them as alike as any
@@ -87,7 +87,7 @@ def _between_neighbours(scan: SliceScan, turns: np.ndarray) -> list[int]:
 
 
 def _shifts_during(turn: _Turn) -> dict[int, np.ndarray]:
-    """At those of its cuts that are shifts."""
+    """At those of its cuts that are shifts; NaN where one cannot be measured."""
     if not turn.cuts:
         return {}
     parts = [turn.view.during(*ends) for ends in pairwise([0, *turn.cuts, turn.view.frames[-1] + 1])]
@@ -97,10 +97,10 @@ def _shifts_during(turn: _Turn) -> dict[int, np.ndarray]:
         first, second = (Picture.of([part]) for part in both)
         assert first and second
         fewest = min(len(part.frames) for part in both)
-        if earlier and later:
-            if fewest < EXCURSION_FRAMES and passes(earlier, first, second, later, brief=fewest < _BRIEF):
-                continue
-        elif fewest < _FEWEST_UNTESTED:
+        fleeting = fewest < _FEWEST_UNTESTED
+        if earlier and later and fewest < EXCURSION_FRAMES:
+            fleeting = is_fleeting(earlier, first, second, later, brief=fewest < _BRIEF)
+        if fleeting:
             continue
         shift = translation(pair := [(first, second)], [False])
         # Two parts of one breath differ too, but not by a shift.
