@@ -16,7 +16,7 @@ from respmotion.reconstruction.quality import agreement
 from respmotion.reconstruction.store import save_reconstruction
 from respmotion.settings.simulate import SimulateSettings
 from respmotion.simulation.export import write_scan
-from respmotion.simulation.slices import simulate_scan
+from respmotion.simulation.slices import SimulatedScan, simulate_scan
 from respmotion.states.continuity import opposed_positions
 from respmotion.states.depth import slice_depths
 from respmotion.states.postures import Postures
@@ -144,6 +144,21 @@ def test_position_by_position_path_and_volumes_follow_a_shift_through_the_slices
     truth = np.array([volume.voxels for volume in simulation.truth(frames)])[:, 1:-1]
     ours, stepped = (np.array([own.frame(n).voxels[1:-1] for n in frames]) for own in (result, as_taken))
     assert np.mean((ours - truth) ** 2) < 0.5 * np.mean((stepped - truth) ** 2)
+
+
+def test_position_by_position_a_level_at_exhale_that_wanders_is_followed(subject):
+    steady = made(subject, order="sequential", samples=40, pixel=6)
+    states, rng = steady.states.copy(), np.random.default_rng(0)
+    states[:, 0] += 0.5 * np.sin(steady.scan.timing.times / 7)
+
+    def acquired(position):
+        camera = subject.camera(position.plane, 8)
+        clean = np.array([camera(state)[0] for state in states[position.frames]])
+        return replace(position, images=subject.noisy(clean, 0.02, rng))
+
+    scan = replace(steady.scan, positions=tuple(map(acquired, steady.scan.positions)))
+    found = followed(SimulatedScan(subject, scan, states), respmotion.reconstruct(scan))
+    assert found.error_mm < 2 and found.range_kept > 0.85 and found.covered >= 0.9
 
 
 def test_a_shift_that_finds_no_posture_is_reported_and_widens_the_bounds(subject, tmp_path):

@@ -19,6 +19,9 @@ _NEAR = 0.2  # breaths a sweep, from a whole number of them
 _MUCH_HIDDEN = 0.04
 # What the alignment leaves of the offsets' variance, measured on simulated scans of all three orientations.
 _LEFT_IN_SWEEPS, _LEFT_BY_ONE_BREATH = 0.1, 0.045
+# A level at exhale that wanders more than usually adds this many times the excess; axial slices cannot follow it.
+_USUAL_WANDER, _WANDERING, _AXIAL_WANDERING = 0.12, 1.2, 2.5
+_TWO_EXHALES = 1.5  # breaths in a position's turn
 _USUAL_SLICES_A_BREATH = 15
 _SLOW, _ALTERNATING = 0.3, -0.5  # correlations from sweep to sweep
 # Of the power, within a fifth of the peak's rate. Simulated breathing that is out of step has more in 99% of scans.
@@ -55,9 +58,18 @@ def pace_of(scan: SliceScan, signal: np.ndarray, in_step_variance: np.ndarray | 
             breaths = scan.counts * slice_interval(times) / breath
         # Less than one breath need not even reach exhale.
         variance = (_LEFT_BY_ONE_BREATH / breaths * np.maximum(1, 1 / breaths) ** 2).clip(None, 1)
+        if np.median(breaths) > _TWO_EXHALES:
+            by = _AXIAL_WANDERING if is_axial(scan.stacks[0]) else _WANDERING
+            variance += (by * max(exhale_wander(scan, signal / (signal.std() or 1)) - _USUAL_WANDER, 0)) ** 2
     else:
         variance = _LEFT_IN_SWEEPS * (hidden_share(scan, signal) + 0.5 / scan.counts)
     return Pace(sweep, breath, False, variance)
+
+
+def exhale_wander(scan: SliceScan, depth: np.ndarray) -> float:
+    """Position by position: how far the level at exhale usually moves from one half of a turn to the other."""
+    halves = (np.array_split(depth[position.frames], 2) for position in scan.positions)
+    return float(np.mean([abs(first.min() - second.min()) for first, second in halves if len(second)]))
 
 
 def slice_interval(times: np.ndarray) -> float:

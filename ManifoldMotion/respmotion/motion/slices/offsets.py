@@ -28,7 +28,7 @@ _AXIAL_MISSED = 1.5  # times the variance that the waveform states, in axial sli
 _OWN = 0.35  # of the variance that the waveform states, the share that such a factor leaves
 _AT_REST = 20  # per cent of the time
 # Deviations of the state at exhale. Its depth wanders by one of these, and the other dimensions further.
-_WANDER, _LESSER_WANDER = (0.06, 0.12, 0.25, 0.5), (0.65, 0.3)
+_WANDER, _LESSER_WANDER = (0.06, 0.12, 0.25, 0.5, 1.0), (0.65, 0.3)
 _REST_ERRORS = np.array([0.06, 0.3, 0.3])  # of what a position shows of it
 # Axial slices tell that state too roughly. Their offsets have one of these times the usual variance in depth.
 _UNSTEADY, _AXIAL_LESSER_VARIANCES = (1, 4, 16, 64), (1.0, 0.3)

@@ -3,12 +3,13 @@
 import numpy as np
 from scipy import ndimage
 
+from respmotion.states.pace import exhale_wander
 from respmotion.values import SliceScan
 
 _REACH = 4  # slices on either side
 _FRAMES_A_COEFFICIENT = 5
 _NEARBY = 21  # slices that tell how regular breathing is around a switch
-_JERK = 0.35  # deviations of depth
+_JERK, _WANDERS = 0.35, 8.0  # deviations of depth; or this many times what the level at exhale wanders
 _PROMPT = 1.5  # times the usual interval
 _SCALE_ERRORS = np.array([0.01, 0.03, 0.03])  # of each dimension; they make a jump too, except at exhale
 
@@ -40,12 +41,13 @@ def jump_equations(scan: SliceScan, states: np.ndarray, sound: np.ndarray) -> tu
     unrest = ndimage.uniform_filter1d(surprises, _NEARBY) / ndimage.uniform_filter1d(within + 0.01, _NEARBY)
     from_exhale = states[:, 0] - np.percentile(states[:, 0], 10)
     rests = np.array([np.percentile(states[position.frames, 0], 10) for position in scan.positions])
+    jerk = max(_JERK, _WANDERS * exhale_wander(scan, states[:, 0]))
     for n in np.flatnonzero(whole & switched[:, _REACH] & (switched.sum(1) == 1)):
         step = np.diff(np.eye(positions)[scan.position_of[n + _REACH : n + _REACH + 2]], axis=0)[0]
         strays = (_SCALE_ERRORS[:dimensions] * from_exhale[n + _REACH]) ** 2
         own = np.linalg.inv((unrest[n] + 0.2) * np.linalg.inv(precision) + np.diag(strays))
         # Breathing may really jerk just then. So a jump that the two levels at exhale do not bear out counts little.
-        own /= 1 + ((errors[n, 0] - step @ rests) / _JERK) ** 8
+        own /= 1 + ((errors[n, 0] - step @ rests) / jerk) ** 8
         matrix += np.einsum("p,q,de->pdqe", step, step, own)
         right_side -= np.outer(step, own @ errors[n])
     return matrix, right_side
