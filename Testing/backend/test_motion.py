@@ -149,7 +149,7 @@ def test_position_by_position_path_and_volumes_follow_a_shift_through_the_slices
 def test_position_by_position_a_level_at_exhale_that_wanders_is_followed(subject):
     steady = made(subject, order="sequential", samples=40, pixel=6)
     states, rng = steady.states.copy(), np.random.default_rng(0)
-    states[:, 0] += 0.5 * np.sin(steady.scan.timing.times / 7)
+    states[:, 0] += 0.5 * np.sin(steady.scan.timing.times / 3)
 
     def acquired(position):
         camera = subject.camera(position.plane, 8)
@@ -158,7 +158,7 @@ def test_position_by_position_a_level_at_exhale_that_wanders_is_followed(subject
 
     scan = replace(steady.scan, positions=tuple(map(acquired, steady.scan.positions)))
     found = followed(SimulatedScan(subject, scan, states), respmotion.reconstruct(scan))
-    assert found.error_mm < 2 and found.range_kept > 0.85 and found.covered >= 0.9
+    assert found.error_mm < 1.5 and found.range_kept > 0.85 and found.covered >= 0.9
 
 
 def test_a_shift_that_finds_no_posture_is_reported_and_widens_the_bounds(subject, tmp_path):

@@ -21,6 +21,7 @@ _MUCH_HIDDEN = 0.04
 _LEFT_IN_SWEEPS, _LEFT_BY_ONE_BREATH = 0.1, 0.045
 # A level at exhale that wanders more than usually adds this many times the excess; axial slices cannot follow it.
 _USUAL_WANDER, _WANDERING, _AXIAL_WANDERING = 0.12, 1.2, 2.5
+_MOST_WANDER = 0.3  # of that excess: an offset's error stays under breathing's own size
 _TWO_EXHALES = 1.5  # breaths in a position's turn
 _USUAL_SLICES_A_BREATH = 15
 _SLOW, _ALTERNATING = 0.3, -0.5  # correlations from sweep to sweep
@@ -60,7 +61,8 @@ def pace_of(scan: SliceScan, signal: np.ndarray, in_step_variance: np.ndarray | 
         variance = (_LEFT_BY_ONE_BREATH / breaths * np.maximum(1, 1 / breaths) ** 2).clip(None, 1)
         if np.median(breaths) > _TWO_EXHALES:
             by = _AXIAL_WANDERING if is_axial(scan.stacks[0]) else _WANDERING
-            variance += (by * max(exhale_wander(scan, signal / (signal.std() or 1)) - _USUAL_WANDER, 0)) ** 2
+            excess = exhale_wander(scan, signal / (signal.std() or 1)) - _USUAL_WANDER
+            variance += (by * np.clip(excess, 0, _MOST_WANDER)) ** 2
     else:
         variance = _LEFT_IN_SWEEPS * (hidden_share(scan, signal) + 0.5 / scan.counts)
     return Pace(sweep, breath, False, variance)
