@@ -146,6 +146,7 @@ def test_position_by_position_path_and_volumes_follow_a_shift_through_the_slices
     assert np.mean((ours - truth) ** 2) < 0.5 * np.mean((stepped - truth) ** 2)
 
 
+@pytest.mark.slow
 def test_position_by_position_a_level_at_exhale_that_wanders_is_followed(subject):
     steady = made(subject, order="sequential", samples=40, pixel=6)
     states, rng = steady.states.copy(), np.random.default_rng(0)

@@ -46,9 +46,11 @@ def test_the_order_within_a_sweep_is_recovered(seed):
     assert chronology_of(scan, rng.permutation(depth)) is None
 
 
-def test_jumps_between_positions_give_their_offsets_unless_the_scanner_paused():
+@pytest.mark.parametrize("wander", [0, 1.5])
+def test_jumps_between_positions_give_their_offsets_unless_the_scanner_paused(wander):
     visits, offsets = np.arange(6).repeat(40), np.array([0, 0.5, -0.3, 0.2, 0.9, 0.4])
-    states, sound = (breathing(240, 0) + offsets[visits])[:, None], np.ones(240, bool)
+    level = wander * np.sin(np.arange(240) / 17)
+    states, sound = (breathing(240, 0) + level + offsets[visits])[:, None], np.ones(240, bool)
     matrix, right_side = jump_equations(scan_of(visits, 0.3 * np.arange(240)), states, sound)
     found = np.linalg.lstsq(matrix.reshape(6, 6), right_side.ravel(), rcond=1e-9)[0]
     assert found == pytest.approx(offsets.mean() - offsets, abs=0.02)
