@@ -54,6 +54,7 @@ def test_jumps_between_positions_give_their_offsets_unless_the_scanner_paused(wa
     matrix, right_side = jump_equations(scan_of(visits, 0.3 * np.arange(240)), states, sound)
     found = np.linalg.lstsq(matrix.reshape(6, 6), right_side.ravel(), rcond=1e-9)[0]
     assert found == pytest.approx(offsets.mean() - offsets, abs=0.02)
+    assert (-matrix.reshape(6, 6).diagonal(1) > 0.1**-2).all()  # every jump is trusted to within 0.1
     assert not jump_equations(scan_of(visits, 0.3 * np.arange(240) + 5 * visits), states, sound)[0].any()
 
 
