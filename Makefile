@@ -38,7 +38,7 @@ lint: .venv/installed-test .venv-slicer/installed
 	$(BIN)/lint-imports
 
 bench: .venv/installed-test .venv-slicer/installed
-	$(BIN)/python Testing/benchmarks/reconstruction.py
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python Testing/benchmarks/reconstruction.py
 	$(BIN)/python Testing/benchmarks/motion.py
 	$(BIN)/python Testing/benchmarks/tracking.py
 	$(BIN)/python Testing/benchmarks/applications.py

@@ -23,7 +23,7 @@ class Registrar:
         settings = settings or EngineSettings()
         if len(fixed.grid.axes) < 2:
             raise InputError("an image needs at least two dimensions to be registered")
-        self.grid, fixed = fixed.grid, fixed.normalised()
+        self.grid, self._count, fixed = fixed.grid, len(fixed.voxels), fixed.normalised()
         self.levels = [
             Level(fixed, mm, settings.smoothness) for mm in level_spacings(self.grid, settings.resolution)
         ]
@@ -37,12 +37,10 @@ class Registrar:
         jumps: bool = True,
         unfold: bool = True,
     ) -> list[DisplacementField]:
-        """A field for each moving image. With good `starts`, the levels above `coarsest` mm can be skipped."""
+        """A field for each pair; either side may be one image. Good `starts` need no level above `coarsest` mm."""
         _require_overlap(self.grid, moving.grid)
-        moving, fields = (
-            moving.normalised(),
-            list(starts) or [DisplacementField.zero(self.levels[0].nodes)] * len(moving.voxels),
-        )
+        moving, pairs = moving.normalised(), max(len(moving.voxels), self._count)
+        fields = list(starts) or [DisplacementField.zero(self.levels[0].nodes)] * pairs
         levels = [level for level in self.levels if level.mm <= coarsest] or self.levels[-1:]
         retried = min(levels, key=lambda level: abs(level.mm - 6.5)) if jumps else None
         for level in track(levels, "Registering" if jumps else ""):

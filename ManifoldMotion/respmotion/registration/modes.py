@@ -31,9 +31,7 @@ def register_slices(
     """From each `fixed` image to the one `moving`: mm down and across (image, 2, *nodes), and the nodes."""
     mm = level_of(plane)
     registrar = Registrar(Images(fixed[:, None], plane), EngineSettings(resolution=mm, smoothness=smoothness))
-    fields = registrar(
-        Images(np.repeat(moving[None, None], len(fixed), 0), plane), coarsest=3 * mm, effort=0.5, jumps=False
-    )
+    fields = registrar(Images(moving[None, None], plane), coarsest=3 * mm, effort=0.5, jumps=False)
     nodes = registrar.levels[-1].nodes
     return nodes_of(fields, nodes).swapaxes(0, 1), nodes
 

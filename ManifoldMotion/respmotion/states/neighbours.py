@@ -97,21 +97,16 @@ class NeighbourCue:
                 continue
             differences, means = np.tensordot(signs, motion[groups], (0, 1)), motion[groups].mean(1)
             precisions, variances = self._precisions(offsets, differences, self._shared(groups))
-            allowed = self._allowed[offsets] = np.empty_like(differences)
-            for n, group in enumerate(groups):
-                pull, stiffness, allowed[n] = self._fit(
-                    differences[n], means[n], precisions[n] / variances[:, None]
-                )
-                positions, signed = (
-                    self.members[group],
-                    loadings[self.members[group]] * np.reshape(signs, (-1, 1, 1)),
-                )
-                costs.vector[positions] += weight * pull @ signed.swapaxes(1, 2)
-                halves = np.tensordot(signed, weight * stiffness, (2, 1))  # (position, feature, k, l, m)
-                blocks = np.tensordot(halves, signed, (4, 2))
-                costs.matrix[positions[:, None], :, :, positions] += blocks.transpose(0, 4, 2, 1, 3, 5)
-                if offsets[-1] < len(offsets):
-                    around[group] += (len(group) * means[n] - motion[group]) * precisions[n]
+            pulls, stiffnesses, self._allowed[offsets] = self._fit(differences, means, precisions, variances)
+            positions = self.members[groups]
+            signed = loadings[positions] * np.reshape(signs, (-1, 1, 1))  # (group, position, feature, k)
+            np.add.at(costs.vector, positions, weight * pulls[:, None] @ signed.swapaxes(2, 3))
+            for own, loading, stiffness in zip(positions, signed, weight * stiffnesses):
+                blocks = np.tensordot(np.tensordot(loading, stiffness, (2, 1)), loading, (4, 2))
+                costs.matrix[own[:, None], :, :, own] += blocks.transpose(0, 4, 2, 1, 3, 5)
+            if offsets[-1] < len(offsets):
+                for column in groups.T:
+                    around[column] += (len(offsets) * means - motion[column]) * precisions[:, None]
         self._keep_to_shared_motion(costs, maps, around, float(self.agreement(loadings)[:2].min()))
 
     def _precisions(
@@ -127,30 +122,34 @@ class NeighbourCue:
         usual = (self._pooled(misfit, trust) + self._pooled(misfit.sum(0), trust.sum(0))) / 2
         return _NODE_WEIGHT * trust / (usual + 0.02), variances
 
-    def _fit(self, difference: np.ndarray, mean: np.ndarray, precision: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The normal equations for a change of basis that explains the difference, past what anatomy may explain."""
-        rank, downward = len(mean), mean * self._upright
-        main = np.linalg.eigh((downward * precision.mean(0)) @ downward.T)[1][:, -1] @ downward
-        by_basis = mean[:, None, None] * np.eye(rank)[:, :, None]
-        design = np.concatenate(
-            [by_basis.reshape(rank**2, rank, -1), [mean - downward], np.eye(rank)[:, :, None] * main]
-        )
-        weighted = (design * precision).reshape(len(design), -1)
-        normal, push, ours, free = (
-            weighted @ design.reshape(len(design), -1).T,
-            weighted @ difference.ravel(),
-            np.s_[: rank**2],
-            np.s_[rank**2 :],
-        )
-        inverse = np.linalg.inv(
-            normal[free, free] + np.diag(np.array([_SIDEWAYS_CHANGE] + [_DOWNWARD_CHANGE] * rank) ** -2)
-        )
-        through = normal[ours, free] @ inverse
-        pull, stiffness = push[ours] - through @ push[free], normal[ours, ours] - through @ normal[free, ours]
+    def _fit(
+        self, differences: np.ndarray, means: np.ndarray, precisions: np.ndarray, variances: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
+        """Each group's normal equations for the change of basis B that explains its difference, and what anatomy does.
+
+            difference_l = sum_k B_kl mean_k + s sideways_l + d_l main
+
+        s and d are anatomy's; `main` is the strongest pattern of downward motion.
+        """
+        (count, rank, _), downward = means.shape, means * self._upright
+        strongest = np.linalg.eigh(downward * precisions[:, None] @ downward.swapaxes(1, 2))[1][..., -1]
+        patterns = np.concatenate([means, means - downward, strongest[:, None] @ downward], axis=1)
+        # Which pattern each of B, s and d adds to each dimension: (unknown, dimension, pattern).
+        own, of = np.eye(rank), np.eye(2 * rank + 1)
+        by_basis = np.einsum("kp,lm->klmp", of[:rank], own).reshape(rank**2, rank, -1)
+        design = np.concatenate([by_basis, of[None, rank:-1], own[..., None] * of[-1]])
+        weighted, trusted = patterns * precisions[:, None], design / variances[:, None]
+        products = trusted @ (weighted @ patterns.swapaxes(1, 2))[:, None]
+        normal = products.reshape(count, len(design), -1) @ design.reshape(len(design), -1).T
+        push = np.tensordot(differences @ weighted.swapaxes(1, 2), trusted, ((1, 2), (1, 2)))[..., None]
+        ours, free = np.s_[: rank**2], np.s_[rank**2 :]
+        changes = np.array([_SIDEWAYS_CHANGE] + [_DOWNWARD_CHANGE] * rank)
+        inverse = np.linalg.inv(normal[:, free, free] + np.diag(changes**-2))
+        through = normal[:, ours, free] @ inverse
         return (
-            pull.reshape(rank, rank),
-            stiffness.reshape((rank,) * 4),
-            np.tensordot(inverse @ push[free], design[free], 1),
+            (push[:, ours] - through @ push[:, free]).reshape(count, rank, rank),
+            (normal[:, ours, ours] - through @ normal[:, free, ours]).reshape(count, *(rank,) * 4),
+            np.tensordot((inverse @ push[:, free])[..., 0], design[free], 1) @ patterns,
         )
 
     def _keep_to_shared_motion(

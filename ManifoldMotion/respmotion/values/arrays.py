@@ -20,6 +20,6 @@ def as_type(values: np.ndarray, dtype: DTypeLike) -> np.ndarray:
     """Rounds and clips where a plain cast would truncate or wrap."""
     dtype = np.dtype(dtype)
     if dtype.kind in "iu" and values.dtype.kind == "f":
-        limits = np.iinfo(dtype.name)
+        limits = np.iinfo(dtype.str)
         values = np.rint(values).clip(limits.min, limits.max)
     return values.astype(dtype, copy=False)

@@ -47,16 +47,19 @@ class LinearSampler:
         return out.reshape(len(out), *indices.shape[1:])
 
     def _chunk(self, points: np.ndarray, starts: np.ndarray, out: np.ndarray) -> None:
-        fractions, cell = [], starts
+        fractions, steps = [], []
         for along, size, stride in zip(points, self.shape, self._strides):
             fraction = along.astype(np.float32, copy=False).clip(0, size - 1)
             whole = np.floor(fraction)
             fraction -= whole
             fractions.append(fraction)
-            cell = cell + whole.astype(np.int32) * stride
+            steps.append(whole.astype(np.int32))
+            steps[-1] *= stride
+        cell = sum(steps[1:], steps[0]).astype(np.intp)
+        cell += starts
         rows = [np.empty((len(self._corners), *cell.shape), np.float32)]
         for corner, row in zip(self._corners, rows[0]):
-            corner.take(cell, out=row, mode="wrap")
+            corner.take(cell, out=row, mode="clip")  # the quickest mode
         for fraction in fractions:
             half = len(rows[0]) // 2
             for row in rows:

@@ -56,7 +56,8 @@ class SliceMotion:
         return LinearSampler(dense), Sampling(self.nodes, self.plane, grid)
 
     def fields(self, scores: np.ndarray) -> np.ndarray:
-        return np.tensordot(scores.astype(np.float32), self.modes, 1)
+        flat = scores.astype(np.float32) @ self.modes.reshape(len(self.modes), -1)
+        return flat.reshape(len(scores), *self.modes.shape[1:])
 
     def images(self, scores: np.ndarray) -> np.ndarray:
         """(sample, mode) gives (sample, row, column)."""
