@@ -10,6 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from respmotion.states.translation import Picture, residual_image, translation
+from respmotion.values import separable
 
 _TRIED = np.arange(-3, 3, 0.02)  # spacings
 _AT_ONE_PLACE, _POWER = 0.04, 1.5  # of g below, as in simulated anatomy
@@ -24,6 +25,9 @@ _SLIGHT = 0.3  # spacings: what a shift within the plane may seem to have throug
 _ODD = 0.25  # of the two parts' unlikeness
 # Of the unlikeness of neighbours: one place taken twice, in a row or not; and two that are no mirror images.
 _TWICE, _TWICE_APART, _UNMIRRORED = 0.25, 0.5, 2.0
+_POOL_MM = 10.0
+# In a leap, all but a tenth of the picture is about as unlike as in the worse pair beside it, or more.
+_EXCEPTED, _AS_UNLIKE = 0.1, 0.75
 
 
 def shift_across(
@@ -79,11 +83,29 @@ def _spacings_apart(between: float, beside: np.ndarray, beyond: np.ndarray, inte
 
 
 def fell_back(earlier: Picture, first: Picture, second: Picture, later: Picture) -> bool:
-    """Whether these four positions show a place twice. A shift the other way looks like anatomy that changes fast."""
+    """Whether these four positions show a place twice."""
     before, between, after = (_unlike(*pair) for pair in pairwise((earlier, first, second, later)))
     if between < _TWICE * min(before, after):
         return _unlike(earlier, later) > _UNMIRRORED * np.sqrt(before * after)
     return _unlike(earlier, second) < _TWICE_APART * before and _unlike(first, later) < _TWICE_APART * after
+
+
+def leapt(earlier: Picture, first: Picture, second: Picture, later: Picture) -> bool:
+    """Whether the middle two lie further apart than the pairs beside them.
+
+    Anatomy may change fast too, as at the spine, but never all over the picture at once.
+    """
+    pictures = earlier, first, second, later
+    images = np.concatenate([picture.images for picture in pictures])
+    means = abs(images).mean((1, 2), keepdims=True) + 1e-20
+    # A change of gain would show everywhere too, so the smaller difference counts, with or without it.
+    steps = np.diff([images, images * means.mean() / means], axis=1)
+    pool = separable.between(first.grid, first.grid, _POOL_MM)[1:]
+    squares = separable.apply(pool, steps**2) + 1e-12
+    (before, _, after), between = squares[0], squares[:, 1].min(0)
+    noise = separable.apply(pool, np.mean([picture.variance[0] for picture in pictures], axis=0))
+    steady = (np.minimum(before, after) / (np.maximum(before, after) + noise)) ** 2
+    return bool(steady[between < _AS_UNLIKE * np.maximum(before, after)].sum() < _EXCEPTED * steady.sum())
 
 
 def is_fleeting(earlier: Picture, first: Picture, second: Picture, later: Picture, brief: bool) -> bool:

@@ -11,6 +11,8 @@ _AT_ONCE = 200  # images
 _GAP = 2.4  # times an image's usual squared distance from its nearest other
 # n images at one end may be the peak of a breath, so their gap must be 1 + _FEW / n^2 times wider.
 _FEW = 10.5
+_COUGH_FRAMES, _FEWEST_CALM = 8, 5
+_RESTLESS = 2.2  # times the squared difference from one calm image to the next
 _SAME = 1e-3  # of the usual squared distance
 _USUAL_STEP, _INDEPENDENT = 4.0, 4  # times the scatter; and images, since breathing does not average out
 
@@ -33,6 +35,24 @@ def break_in(view: Stillness, neighbours: Sequence[Stillness | None]) -> int | N
         if scores.max() > best:
             best, frame = scores.max(), int(view.frames[start + 1 + scores.argmax()])
     return frame
+
+
+def cough_beside(view: Stillness, cut: int) -> range:
+    """The frames of a cough that begins or ends at the frame `cut`; none if both sides are about as calm."""
+    split = np.searchsorted(view.frames, cut)
+    sides = np.arange(split)[::-1], np.arange(split, len(view.frames))
+
+    def unrest(samples: np.ndarray) -> float:
+        return float(np.mean(np.diff(view.images[samples], axis=0) ** 2))
+
+    for way, (near, calm) in zip((-1, 1), (sides, sides[::-1])):
+        if len(near) < 2 or len(calm) < _FEWEST_CALM:
+            continue
+        if unrest(near[:_COUGH_FRAMES]) > _RESTLESS * unrest(calm):
+            # Too few images beyond it may be its tail.
+            count = max(_COUGH_FRAMES, len(near) * (len(near) < _COUGH_FRAMES + _FEWEST_CALM))
+            return range(*sorted([cut, cut + way * count]))
+    return range(0)
 
 
 def _gaps(rows: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """What breathing leaves still, such as the spine and the back: it shows where the patient lies, and the gain."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -40,9 +41,16 @@ class Stillness:
         return cls.learned(grid, images, position.frames)
 
     def during(self, start: int, stop: int) -> "Stillness":
-        """Only those frames. Too few to learn from keep what all of them showed."""
-        own = slice(*np.searchsorted(self.frames, [start, stop]))
-        images, frames = self.images[own], self.frames[own]
+        return self._only(slice(*np.searchsorted(self.frames, [start, stop])))
+
+    def without(self, frames: Sequence[int]) -> "Stillness":
+        """Unless too few would be left."""
+        kept = ~np.isin(self.frames, frames)
+        return self._only(kept) if kept.sum() >= _FEWEST // 2 else self
+
+    def _only(self, samples: slice | np.ndarray) -> "Stillness":
+        """Too few to learn from keep what all of them showed."""
+        images, frames = self.images[samples], self.frames[samples]
         if _FEWEST <= len(frames) < len(self.frames):
             return self.learned(self.grid, images, frames)
         return replace(self, images=images, frames=frames)

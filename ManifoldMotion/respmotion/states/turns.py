@@ -1,15 +1,15 @@
 """Shifts of the patient in a position-by-position scan, which never comes back to a position."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
 from statistics import mode
 from typing import NamedTuple
 
 import numpy as np
 
-from respmotion.states.across import fell_back, is_fleeting, shift_across
+from respmotion.states.across import fell_back, is_fleeting, leapt, shift_across
 from respmotion.states.anatomy import shares_anatomy
-from respmotion.states.breaks import break_in
+from respmotion.states.breaks import break_in, cough_beside
 from respmotion.states.postures import EXCURSION_FRAMES
 from respmotion.states.stillness import Stillness
 from respmotion.states.translation import Picture, misfit, translation
@@ -28,6 +28,7 @@ _GAINED = 2.0  # times that, by undoing it; slanting ribs gain less
 class _Turn(NamedTuple):
     """One position's images, between those of its neighbours that were taken just before and after."""
 
+    start: int  # the frame at which it begins
     earlier: Stillness | None
     view: Stillness
     later: Stillness | None
@@ -50,12 +51,20 @@ def shifts_in_turn(
         earlier = views[scan.position_of[start - 1]] if start in joined else None
         later = views[scan.position_of[stop]] if stop in joined else None
         lasting = break_in(view, (earlier, later))
-        cuts = [cut for cut in within if start < cut < stop]
+        samples = np.unique(np.searchsorted(view.frames, within))
+        cuts = view.frames[samples[(samples > 0) & (samples < len(view.frames))]].tolist()
         if lasting:
             cuts = sorted([lasting, *(cut for cut in cuts if abs(cut - lasting) >= EXCURSION_FRAMES)])
-        return _Turn(earlier, view, later, cuts, lasting)
+        return _Turn(start, earlier, view, later, cuts, lasting)
 
-    found = [turn_of(*ends) for ends in pairwise([0, *turns, len(scan)])]
+    spans = list(pairwise([0, *turns, len(scan)]))
+    found = [turn_of(*span) for span in spans]
+    # A cough jolts the patient, so only the calm images before and after it tell whether they stayed there.
+    if coughs := [frame for turn in found for cut in turn.cuts for frame in cough_beside(turn.view, cut)]:
+        views = [view.without(coughs) for view in views]
+        suspected = [bool(turn.cuts) for turn in found]
+        found = [turn_of(*span) for span in spans]
+        found = [t if was else t._replace(cuts=[], lasting=None) for t, was in zip(found, suspected)]
     # A cough that spans a change of position breaks both. A mere suspect must be nearer to explain a break.
     breaks, suspects = [turn.lasting for turn in found if turn.lasting], [*chain(*(t.cuts for t in found))]
 
@@ -68,8 +77,13 @@ def shifts_in_turn(
     steps: dict[int, np.ndarray] = {}
     for turn in found:
         steps |= _shifts_during(turn._replace(cuts=list(filter(alone, turn.cuts))))
-    steps |= _back_at_turns(found, list(steps))
+    for turn, pictures in _around_turns(found, list(steps)):
+        if fell_back(*pictures):
+            steps[turn] = shift_across(*pictures)
     steps = _along_at_turns(scan, views, sorted({*steps, *turns}), joined) | steps
+    for turn, pictures in _around_turns(found, list(steps)):
+        if scan.stacks[scan.positions[scan.position_of[turn]].stack].even and leapt(*pictures):
+            steps[turn] = np.full(3, np.nan)
     unmeasured = sorted(cut for cut in steps if np.isnan(steps[cut]).any())
     moves = sorted(cut for cut in steps if _LEAST_MM <= np.linalg.norm(steps[cut]) <= _MOST_MM)
     return moves, np.cumsum([np.zeros(3), *(steps[move] for move in moves)], axis=0), unmeasured
@@ -112,17 +126,14 @@ def _shifts_during(turn: _Turn) -> dict[int, np.ndarray]:
     return found
 
 
-def _back_at_turns(turns: Sequence[_Turn], known: Sequence[int]) -> dict[int, np.ndarray]:
-    """Shifts through the slices just as the position changed, away from the `known` moves."""
-    found = {}
+def _around_turns(turns: Sequence[_Turn], known: Sequence[int]) -> Iterator[tuple[int, list[Picture]]]:
+    """Each change of position that is away from the `known` moves, with the two positions on either side."""
     for last, next_ in pairwise(turns):
         views = last.earlier, last.view, next_.earlier and next_.view, next_.later
         pictures = [picture for view in views if view and (picture := Picture.of([view]))]
-        if len(pictures) < len(views) or np.isin(known, np.concatenate([v.frames for v in views if v])).any():
-            continue
-        if fell_back(*pictures):
-            found[int(next_.view.frames[0])] = shift_across(*pictures)
-    return found
+        frames = np.concatenate([view.frames for view in views if view])
+        if len(pictures) == len(views) and not any(frames[0] <= move <= frames[-1] for move in known):
+            yield next_.start, pictures
 
 
 def _along_at_turns(
