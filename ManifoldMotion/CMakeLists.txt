@@ -149,6 +149,7 @@ slicerMacroBuildScriptedModule(
     respmotion/motion/series/survey.py
     respmotion/motion/slices/__init__.py
     respmotion/motion/slices/bounds.py
+    respmotion/motion/slices/coughs.py
     respmotion/motion/slices/disturbances.py
     respmotion/motion/slices/equations.py
     respmotion/motion/slices/fit.py

@@ -114,7 +114,7 @@ class Reconstruction:
         # One task a worker, since an image takes under a millisecond.
         shares = each(lambda own: list(map(image, own)), np.array_split(layout.members, WORKERS))
         images = [*chain(*shares)]
-        if self.postures:
+        if self.postures and len(self.postures) > 1:
             frames = [self.scan.positions[p].frames for p in layout.members]
             aside = np.array([self.postures.unseen_by(own, posture) for own in frames]) @ layout.grid.normal
             if abs(aside).max() > _SAME_PLANE_MM:

@@ -107,7 +107,7 @@ def breath_period(scan: SliceScan, depth: np.ndarray) -> float | None:
 def _usual_breath(scan: SliceScan, signal: np.ndarray) -> float | None:
     """From one breath in to the next where the slices are fast enough, since a few long sighs can rule the spectrum."""
     breath, times = breath_period(scan, signal), scan.timing.slice_times
-    if breath is None or times is None or breath < _SLICES_TO_COUNT * np.median(np.diff(times)):
+    if breath is None or times is None or breath < _SLICES_TO_COUNT * slice_interval(times):
         return breath
     low, high = np.percentile(signal, [40, 60])
     clear = np.flatnonzero((signal < low) | (signal > high))

@@ -91,9 +91,8 @@ def shared_errors(
         scale = np.hypot(scale, unusual / 2)[scan.position_of]
     left = _UNTIMED_OFFSETS_LEFT if scan.timing.slice_times is None else _OFFSETS_LEFT
     variances = np.full(states.shape, _LESSER_OFFSET**2 * (scan.in_turn and not checked))
-    variances[:, 0] = (scale * from_exhale) ** 2 + (left if checked else 1) * offset_variance[
-        scan.position_of
-    ]
+    offsets = (left if checked else 1) * offset_variance[scan.position_of]
+    variances[:, 0] = (scale * from_exhale) ** 2 + offsets
     return variances
 
 

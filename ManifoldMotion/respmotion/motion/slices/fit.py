@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from respmotion.motion.slices import bounds
+from respmotion.motion.slices.coughs import Cough, coughs_in
 from respmotion.motion.slices.equations import Contribution, ModeEquations, contribution_of
 from respmotion.motion.slices.levels import Level, levels_for
 from respmotion.motion.slices.offsets import in_doubt, offsets_of, unmended_variance
@@ -52,6 +53,7 @@ class SliceFit:
     corrupt: np.ndarray  # (frame,): slices that the model cannot explain; their states come from the rhythm
     pulse: np.ndarray  # (frame, dimension): what the heartbeat added to the states; the model is without it
     shifts_through: list[ShiftThrough]  # those that were noticed, but could not be measured
+    coughs: list[Cough]
 
 
 def fit_slices(found: SliceStates) -> SliceFit:
@@ -66,7 +68,7 @@ def fit_slices(found: SliceStates) -> SliceFit:
         first = level is levels[0] and not level.across_mm
         if first and n == 0:
             fit.settle_reference()
-            fit.look_for_shifts_through()
+            fit.read_across()
         # Positions that share no anatomy cannot correct each other's states.
         if n >= 0 and found.through_plane:
             fit.step_states(momentum=_MOMENTUM * (slow and 0 < n < level.rounds - 1))
@@ -88,8 +90,7 @@ class _Fit:
         self.expected_modes = np.zeros((len(self.terms.stiffness), 3), np.float32)
         self.expected_modes[self.terms.shifts] = -found.postures.shifts[1:]
         self.nodes: Grid | None = None
-        spacing_mm = round(float(self.scan.stacks[0].grid.spacing[0]), 2)
-        self.through = [ShiftThrough(frame, spacing_mm) for frame in found.postures.unmeasured.tolist()]
+        self.across: list[np.ndarray] = []
         self.mended = 0.0  # the mean square of the offsets that were found in the first stack
         self.offset_variance = unmended_variance(found, self.states)
 
@@ -213,16 +214,25 @@ class _Fit:
         pulls = precisions @ states[..., None] + prior @ expected[..., None]
         return (covariances @ pulls)[..., 0], covariances
 
-    def look_for_shifts_through(self) -> None:
-        """Early, before the lesser modes have taken them up, and again at the end, with finer pixels."""
-        if self.terms.revisits or not self.found.through_plane:
-            return
-        across = each(
-            lambda view: read_across(view, self.modes, self.terms, self.states[view.frames]), self.views
-        )
-        position_of = self.scan.position_of
-        unmeasured = ~np.isin(position_of, position_of[self.found.postures.moves])
-        self.through += shifts_through(self.scan, self.scan.in_frame_order(across), self.sound & unmeasured)
+    def read_across(self) -> None:
+        """Early, before the lesser modes have taken a shift up, and again at the end, with finer pixels."""
+        if not self.terms.revisits and self.found.through_plane:
+            across = each(
+                lambda view: read_across(view, self.modes, self.terms, self.states[view.frames]), self.views
+            )
+            self.across.append(self.scan.in_frame_order(across))
+
+    def _shifts_through(self, coughs: list[Cough]) -> list[ShiftThrough]:
+        """Those that found no posture; the largest in each position."""
+        scan, postures = self.scan, self.found.postures
+        usable = self.sound & ~np.isin(scan.position_of, scan.position_of[postures.moves])
+        for cough in coughs:
+            usable[max(cough.frames.start - 1, 0) : cough.frames.stop + 1] = False
+        spacing_mm = round(float(scan.stacks[0].grid.spacing[0]), 2)
+        found = [ShiftThrough(frame, spacing_mm) for frame in postures.unmeasured.tolist()]
+        for across in self.across:
+            found += shifts_through(scan, across, self.states[:, 0], usable)
+        return sorted({scan.position_of[s.frame]: s for s in sorted(found, key=lambda s: s.least_mm)}.values())
 
     def finished(self) -> SliceFit:
         assert self.nodes
@@ -252,14 +262,14 @@ class _Fit:
         reference = Volume(coarse.voxels * np.float32(self.scale), coarse.grid)
         modes = np.ascontiguousarray(_on(self.nodes, self.modes))
         model = MotionModel(self.nodes, modes, terms.weights(self.states), False, reference, uncertainty)
-        self.look_for_shifts_through()
-        largest = {scan.position_of[s.frame]: s for s in sorted(self.through, key=lambda s: s.least_mm)}
-        through = sorted(largest.values())
+        coughs = coughs_in(reading, self.modes[lively, : terms.dimensions].swapaxes(0, 1), terms.chronology)
+        self.read_across()
+        through = self._shifts_through(coughs)
         if not terms.revisits:
             model = with_unseen(model, scan, through, sizes[0])
             sizes = np.pad(sizes, (0, len(model.modes) - count))
         points = self.nodes.points().reshape(-1, 3)[lively].astype(float)
-        return SliceFit(model, terms, sizes, points, ~usable, pulse, through)
+        return SliceFit(model, terms, sizes, points, ~usable, pulse, through, coughs)
 
 
 def _on(nodes: Grid, modes: np.ndarray) -> np.ndarray:

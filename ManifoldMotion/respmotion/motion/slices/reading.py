@@ -84,7 +84,9 @@ def from_rhythm(states: np.ndarray, sound: np.ndarray) -> tuple[np.ndarray, np.n
         return np.zeros_like(states), np.tile(np.eye(dimensions), (count, 1, 1))
     wanted = np.arange(count)[:, None] + _NEIGHBOURS
     others = wanted.clip(0, count - 1)
-    design = np.column_stack([states[others].reshape(count, -1), np.ones(count)])
+    # Corrupt slices in a row would predict each other, and run away.
+    known = np.column_stack([np.interp(np.arange(count), np.flatnonzero(sound), s[sound]) for s in states.T])
+    design = np.column_stack([known[others].reshape(count, -1), np.ones(count)])
     complete = (others == wanted).all(1)
     shares = usable = sound * complete * 1.0
     for _ in range(3):

@@ -14,10 +14,11 @@ from respmotion.values.motion import MotionModel, Uncertainty
 
 _CREEP_IN_A_MINUTE_MM = 0.7  # an assumed deviation; it grows with the root of the time
 _SLICE_S = 0.3  # assumed, without times
-_FEWEST = 3  # slices on either side of a shift
+_FEWEST, _DEGREE = 3, 2  # slices on either side of a shift; and of the polynomial in depth
+_SUDDEN = 0.5  # of a step comes from one slice to the next
 # A step is this many times the scatter about it. A steady drift reaches 3.5, so it counts only if large.
 _CLEARLY, _LEAST_MM = 3.6, 0.8
-_ROUGHLY, _LARGE_MM = 2.5, 1.5  # a large step need not be so clear
+_ROUGHLY, _LARGE_MM = 2.0, 1.5  # a large step need not be so clear
 _UNDERSTATED = 3.0  # the reference has taken up much of the shift
 USUAL_SHIFT_MM = 5.0
 
@@ -27,21 +28,33 @@ class ShiftThrough(NamedTuple):
     least_mm: float
 
 
-def shifts_through(scan: SliceScan, across_mm: np.ndarray, usable: np.ndarray) -> list[ShiftThrough]:
-    """Where `across_mm` (frame,), each slice's reading of its place along the normal, steps within a position."""
+def shifts_through(
+    scan: SliceScan, across_mm: np.ndarray, depth: np.ndarray, usable: np.ndarray
+) -> list[ShiftThrough]:
+    """Where `across_mm` (frame,), each slice's reading of its place along the normal, steps within a position.
+
+    A deep breath reads as a move too, so the step is fitted together with a parabola in the breath's `depth`.
+    """
     found = []
     for position in scan.positions:
         frames = position.frames[usable[position.frames]]
-        if (count := len(frames)) < 2 * _FEWEST:
+        if (count := len(frames)) < 2 * _FEWEST + _DEGREE:
             continue
-        places = across_mm[frames] - across_mm[frames].mean()
         before = np.arange(_FEWEST, count - _FEWEST + 1)
-        balance = before * (count - before) / count
-        steps = abs(places.cumsum()[before - 1]) / balance
+        columns = np.column_stack([across_mm[frames], np.arange(count)[:, None] >= before])
+        breathing = np.vander(depth[frames], _DEGREE + 1)
+        columns -= breathing @ np.linalg.lstsq(breathing, columns, rcond=None)[0]
+        places, shapes = columns[:, 0], columns[:, 1:]
+        balance = (shapes**2).sum(0) + 1e-9
+        steps = abs(places @ shapes) / balance
         best = (steps**2 * balance).argmax()
-        scatter = np.sqrt(max(places.var() - steps[best] ** 2 * balance[best] / count, 0))
-        if steps[best] > min(max(_CLEARLY * scatter, _LEAST_MM), max(_ROUGHLY * scatter, _LARGE_MM)):
-            found.append(ShiftThrough(int(frames[before[best]]), round(float(steps[best]), 2)))
+        step, split = float(steps[best]), before[best]
+        left = max(places @ places - step**2 * balance[best], 0) / (count - _DEGREE)
+        # As much more as breathing could stand in for the step.
+        scatter = np.sqrt(left * split * (count - split) / count / balance[best])
+        sudden = np.ptp(across_mm[frames[split - 1 : split + 1]]) > _SUDDEN * step
+        if sudden and step > min(max(_CLEARLY * scatter, _LEAST_MM), max(_ROUGHLY * scatter, _LARGE_MM)):
+            found.append(ShiftThrough(int(frames[split]), round(step, 2)))
     return sorted(found)
 
 
