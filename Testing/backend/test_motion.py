@@ -258,18 +258,13 @@ def test_creep_and_a_cough_are_followed_and_reported(subject):
     assert [abs(coughing - cough["frame"]).min() <= 2 for cough in result.findings["coughs"]] == [True]
 
 
-def test_a_sigh_is_no_cough(plain):
-    angles, sizes = 0.45 * np.arange(280), np.ones(280)
-    sizes[140:154] = 5
-    weights = np.zeros((280, plain[1].motion.weights.shape[1]))
-    weights[:, 0], weights[:, 1] = sizes * (1 - np.cos(angles)), sizes * np.sin(angles)
-    weights[60, 1] = 7
-    model = replace(plain[1].motion, weights=weights, modes=np.ones_like(plain[1].motion.modes))
-    terms = SimpleNamespace(dimensions=2, slow=np.s_[0:0])
-    found = disturbances(
-        SimpleNamespace(model=model, terms=terms, lively=np.zeros((1, 3))), Postures.one(280)
-    )
-    assert [cough["frame"] for cough in found["coughs"]] == [60]
+def test_axial_slices_in_turn_are_followed_through_coughs_that_corrupt_several_slices_in_a_row():
+    coughing = {"order": "sequential", "coughs": 2, "amplitude": 14.2, "slice_time": 0.35, "seed": 2015}
+    axial = {"orientation": "axial", "thickness": 4, "positions": 11, "samples": 22, "pixel": 6}
+    simulation = simulate_scan(SimulateSettings(**BENT | axial | coughing))
+    result = respmotion.reconstruct(simulation.scan)
+    assert abs(result.motion.weights).max() < 10
+    assert followed(simulation, result).error_mm < 2 and not result.findings["shifts"]
 
 
 @pytest.mark.slow
@@ -311,7 +306,8 @@ def test_reporting_creep_takes_no_memory_for_each_pair_of_frames(plain):
     long = replace(model, weights=np.tile(model.weights, (times, 1)))
     terms = SimpleNamespace(dimensions=3, slow=np.s_[4:6])
     tracemalloc.start()
-    disturbances(SimpleNamespace(model=long, terms=terms, lively=np.zeros((1, 3))), Postures.one(len(long)))
+    fit = SimpleNamespace(model=long, terms=terms, lively=np.zeros((1, 3)), coughs=[])
+    disturbances(fit, Postures.one(len(long)))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1000 * len(long)

@@ -8,12 +8,14 @@ import pytest
 from respmotion.jobs.motion import check_bounds
 from respmotion.jobs.report import in_words
 from respmotion.motion.rebasing import carrying_from
+from respmotion.motion.slices.coughs import coughs_in
 from respmotion.motion.slices.pulse import pulse_in
+from respmotion.motion.slices.reading import Reading
 from respmotion.motion.slices.switches import jump_equations
 from respmotion.motion.slices.unseen import shifts_through
 from respmotion.states.anatomy import shares_anatomy
 from respmotion.states.breaks import break_in
-from respmotion.states.chronology import chronology_of
+from respmotion.states.chronology import Chronology, chronology_of
 from respmotion.states.stillness import Stillness
 from respmotion.values import Grid, SlicePosition, SliceScan, Timing
 from respmotion.values.motion import MotionModel, Uncertainty
@@ -124,8 +126,55 @@ def test_a_step_within_a_position_is_a_shift_but_a_drift_or_a_new_position_is_no
     frames, at = np.arange(120), 30 + int(rng.integers(3, 28))
     across = rng.normal(0, 0.1, 120) + 3.0 * visits + 0.08 * frames * (visits == 2) - 2.0 * (frames >= at)
     across[100] = 50
-    ((frame, mm),) = shifts_through(scan_of(visits), across, frames != 100)
+    depth = np.sin(0.45 * frames)
+    ((frame, mm),) = shifts_through(scan_of(visits), across + depth, depth, frames != 100)
     assert (frame, mm) == (at, pytest.approx(2, abs=0.2))
+
+
+def test_a_deep_breath_that_reads_as_a_move_through_the_slices_is_no_shift():
+    depth = 3 * np.tanh((np.arange(20) - 12) / 0.8)
+    assert (
+        shifts_through(scan_of(np.zeros(20, int)), 0.5 * depth + 0.1 * depth**2, depth, np.ones(20, bool))
+        == []
+    )
+
+
+def breaths_with_a_sigh(interval):
+    angles, sizes = 0.45 * np.arange(280), np.ones(280)
+    sizes[140:154] = 4
+    states = np.column_stack(
+        [sizes * (1 - np.cos(angles)), sizes * np.sin(angles) * (1 - np.cos(angles)) / 2]
+    )
+    return states, np.ones(280), Chronology(np.arange(280), interval * np.arange(280))
+
+
+def cough_peaks(states, misfits, chronology):
+    reading = Reading(states, None, None, misfits)
+    return [cough.peak for cough in coughs_in(reading, np.ones((2, 1, 3)), chronology)]
+
+
+@pytest.mark.parametrize("interval", [0.3, 1.0])
+def test_a_cough_is_listed_but_a_sigh_is_not(interval):
+    states, misfits, chronology = breaths_with_a_sigh(interval)
+    states[59:62, 1] += [-3, 7, -3]
+    assert cough_peaks(states, misfits, chronology) == [60]
+
+
+def test_a_slight_jerk_is_a_cough_only_if_several_slices_are_unexplained():
+    states, misfits, chronology = breaths_with_a_sigh(0.3)
+    states[[60, 200], 0] += [0.7, 5]
+    misfits[200] = 100  # one corrupt slice
+    assert cough_peaks(states, misfits, chronology) == []
+    misfits[58:63] = 20
+    assert cough_peaks(states, misfits, chronology) == [60]
+
+
+def test_lost_slices_are_no_cough():
+    states, misfits, chronology = breaths_with_a_sigh(0.3)
+    kept = np.r_[:56, 63:280]
+    assert (
+        cough_peaks(3 * states[kept], misfits[kept], Chronology(np.arange(273), chronology.times[kept])) == []
+    )
 
 
 @pytest.mark.parametrize(

@@ -114,6 +114,37 @@ def test_position_by_position_what_scanners_and_coughs_do_is_no_shift(subject):
         assert (len(postures), postures.unmeasured.size) == (1, 0)
 
 
+@pytest.mark.parametrize("orientation", ["sagittal", "axial"])
+@pytest.mark.parametrize("seed", [9, 18, 24])
+def test_position_by_position_coughs_near_a_change_of_position_are_no_shift(subject, orientation, seed):
+    postures = postures_of(
+        made(subject, order="sequential", orientation=orientation, coughs=3, seed=seed).scan
+    )
+    assert (len(postures), postures.unmeasured.size) == (1, 0)
+
+
+def test_position_by_position_a_patient_may_stay_where_a_cough_put_them(subject):
+    coughing = {"order": "sequential", "samples": 40, "coughs": 1, "seed": 3}
+    frames = np.flatnonzero(made(subject, **coughing).course.coughing)
+    postures = postures_of(made(subject, **coughing, shift="0,4,-5", shift_at=frames.mean() / 240).scan)
+    assert postures.moves == pytest.approx([frames.mean()], abs=6)
+    moved = np.diff(postures.shifts[postures.of_frame[[0, -1]]], axis=0)[0]
+    assert np.linalg.norm(moved - [0, 4, -5]) < 0.5 * np.linalg.norm(moved)
+
+
+@pytest.mark.parametrize("frame", [40, 100])
+def test_position_by_position_a_leap_away_from_the_axial_slices_taken_is_noted(subject, frame):
+    axial = {"order": "sequential", "orientation": "axial", "positions": 10}
+    postures = postures_of(made(subject, **axial, shift="0,0,-8", shift_at=frame / 200).scan)
+    assert (len(postures), postures.unmeasured.tolist()) == (1, [frame])
+
+
+def test_position_by_position_a_change_of_gain_is_no_leap(subject):
+    scan = made(subject, order="sequential").scan
+    postures = postures_of(altered(scan, lambda images, time: images * np.where(time < 0.5, 1, 1.3)))
+    assert (len(postures), postures.unmeasured.size) == (1, 0)
+
+
 def test_position_by_position_a_long_sigh_is_no_shift():
     sighing = {"positions": 18, "samples": 30, "pixel": 6, "deep_from": 12, "period": 5, "seed": 824}
     scan = simulate_scan(SimulateSettings(orientation="coronal", order="sequential", **sighing)).scan

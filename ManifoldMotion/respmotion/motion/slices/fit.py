@@ -232,7 +232,9 @@ class _Fit:
         found = [ShiftThrough(frame, spacing_mm) for frame in postures.unmeasured.tolist()]
         for across in self.across:
             found += shifts_through(scan, across, self.states[:, 0], usable)
-        return sorted({scan.position_of[s.frame]: s for s in sorted(found, key=lambda s: s.least_mm)}.values())
+        return sorted(
+            {scan.position_of[s.frame]: s for s in sorted(found, key=lambda s: s.least_mm)}.values()
+        )
 
     def finished(self) -> SliceFit:
         assert self.nodes

@@ -11,7 +11,7 @@ _FRAMES_A_COEFFICIENT = 5
 _NEARBY = 21  # slices that tell how regular breathing is around a switch
 _JERK, _WANDERS = 0.35, 8.0  # deviations of depth; or this many times what the level at exhale wanders
 _PROMPT = 1.5  # times the usual interval
-_SCALE_ERRORS = np.array([0.01, 0.03, 0.03])  # of each dimension; they make a jump too, except at exhale
+_SCALE_ERRORS = np.array([0.06, 0.03, 0.03])  # of each dimension; they make a jump too, except at exhale
 
 
 def jump_equations(scan: SliceScan, states: np.ndarray, sound: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
