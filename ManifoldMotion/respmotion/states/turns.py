@@ -45,26 +45,14 @@ def shifts_in_turn(
     """
     turns = (np.flatnonzero(np.diff(scan.position_of)) + 1).tolist()
     joined = _between_neighbours(scan, np.array(turns))
-
-    def turn_of(start: int, stop: int) -> _Turn:
-        view = views[scan.position_of[start]].during(start, stop)
-        earlier = views[scan.position_of[start - 1]] if start in joined else None
-        later = views[scan.position_of[stop]] if stop in joined else None
-        lasting = break_in(view, (earlier, later))
-        samples = np.unique(np.searchsorted(view.frames, within))
-        cuts = view.frames[samples[(samples > 0) & (samples < len(view.frames))]].tolist()
-        if lasting:
-            cuts = sorted([lasting, *(cut for cut in cuts if abs(cut - lasting) >= EXCURSION_FRAMES)])
-        return _Turn(start, earlier, view, later, cuts, lasting)
-
-    spans = list(pairwise([0, *turns, len(scan)]))
-    found = [turn_of(*span) for span in spans]
+    found = _turns_of(scan, views, within, joined)
     # A cough jolts the patient, so only the calm images before and after it tell whether they stayed there.
     if coughs := [frame for turn in found for cut in turn.cuts for frame in cough_beside(turn.view, cut)]:
         views = [view.without(coughs) for view in views]
-        suspected = [bool(turn.cuts) for turn in found]
-        found = [turn_of(*span) for span in spans]
-        found = [t if was else t._replace(cuts=[], lasting=None) for t, was in zip(found, suspected)]
+        found = [
+            calm if turn.cuts else calm._replace(cuts=[], lasting=None)
+            for turn, calm in zip(found, _turns_of(scan, views, within, joined))
+        ]
     # A cough that spans a change of position breaks both. A mere suspect must be nearer to explain a break.
     breaks, suspects = [turn.lasting for turn in found if turn.lasting], [*chain(*(t.cuts for t in found))]
 
@@ -77,16 +65,33 @@ def shifts_in_turn(
     steps: dict[int, np.ndarray] = {}
     for turn in found:
         steps |= _shifts_during(turn._replace(cuts=list(filter(alone, turn.cuts))))
-    for turn, pictures in _around_turns(found, list(steps)):
+    for frame, pictures in _around_turns(found, list(steps)):
         if fell_back(*pictures):
-            steps[turn] = shift_across(*pictures)
+            steps[frame] = shift_across(*pictures)
     steps = _along_at_turns(scan, views, sorted({*steps, *turns}), joined) | steps
-    for turn, pictures in _around_turns(found, list(steps)):
-        if scan.stacks[scan.positions[scan.position_of[turn]].stack].even and leapt(*pictures):
-            steps[turn] = np.full(3, np.nan)
+    for frame, pictures in _around_turns(found, list(steps)):
+        if scan.stacks[scan.positions[scan.position_of[frame]].stack].even and leapt(*pictures):
+            steps[frame] = np.full(3, np.nan)
     unmeasured = sorted(cut for cut in steps if np.isnan(steps[cut]).any())
     moves = sorted(cut for cut in steps if _LEAST_MM <= np.linalg.norm(steps[cut]) <= _MOST_MM)
     return moves, np.cumsum([np.zeros(3), *(steps[move] for move in moves)], axis=0), unmeasured
+
+
+def _turns_of(
+    scan: SliceScan, views: Sequence[Stillness], within: Sequence[int], joined: Sequence[int]
+) -> list[_Turn]:
+    found = []
+    for start, stop in pairwise([0, *(np.flatnonzero(np.diff(scan.position_of)) + 1).tolist(), len(scan)]):
+        view = views[scan.position_of[start]].during(start, stop)
+        earlier = views[scan.position_of[start - 1]] if start in joined else None
+        later = views[scan.position_of[stop]] if stop in joined else None
+        lasting = break_in(view, (earlier, later))
+        samples = np.unique(np.searchsorted(view.frames, within))
+        cuts = view.frames[samples[(samples > 0) & (samples < len(view.frames))]].tolist()
+        if lasting:
+            cuts = sorted([lasting, *(cut for cut in cuts if abs(cut - lasting) >= EXCURSION_FRAMES)])
+        found.append(_Turn(start, earlier, view, later, cuts, lasting))
+    return found
 
 
 def _between_neighbours(scan: SliceScan, turns: np.ndarray) -> list[int]:
