@@ -255,6 +255,7 @@ def test_creep_and_a_cough_are_followed_and_reported(subject):
     assert 4 < result.findings["creep_mm"] < 10 and followed(simulation, result).error_mm < 0.9
     assert result.bound_mm[simulation.course.coughing].max() > 5
     coughing = np.flatnonzero(simulation.course.coughing)
+    assert not result.trusted[coughing[1:-1]].any()
     assert [abs(coughing - cough["frame"]).min() <= 2 for cough in result.findings["coughs"]] == [True]
 
 

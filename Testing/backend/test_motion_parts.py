@@ -150,7 +150,7 @@ def breaths_with_a_sigh(interval):
 
 def cough_peaks(states, misfits, chronology):
     reading = Reading(states, None, None, misfits)
-    return [cough.peak for cough in coughs_in(reading, np.ones((2, 1, 3)), chronology)]
+    return [cough.peak for cough in coughs_in(reading, states, np.ones((2, 1, 3)), chronology)]
 
 
 @pytest.mark.parametrize("interval", [0.3, 1.0])
@@ -162,11 +162,18 @@ def test_a_cough_is_listed_but_a_sigh_is_not(interval):
 
 def test_a_slight_jerk_is_a_cough_only_if_several_slices_are_unexplained():
     states, misfits, chronology = breaths_with_a_sigh(0.3)
-    states[[60, 200], 0] += [0.7, 5]
-    misfits[200] = 100  # one corrupt slice
+    states[[60, 200, 201], 0] += [0.7, 5, -4]
+    misfits[200:202] = 100  # corrupt slices
     assert cough_peaks(states, misfits, chronology) == []
     misfits[58:63] = 20
     assert cough_peaks(states, misfits, chronology) == [60]
+
+
+@pytest.mark.parametrize("interval", [0.3, 0.45, 0.5])
+def test_a_clock_of_whole_seconds_neither_hides_nor_makes_a_cough(interval):
+    states, misfits, chronology = breaths_with_a_sigh(interval)
+    states[59:62, 1] += [-3, 7, -3]
+    assert cough_peaks(states, misfits, chronology._replace(times=np.floor(chronology.times))) == [60]
 
 
 def test_lost_slices_are_no_cough():

@@ -55,6 +55,12 @@ def test_a_late_shift_through_the_slices_and_settling_are_both_found(subject):
     assert agreement(found, simulation) > 0.98 and found.sound.all()
 
 
+def test_an_axial_sweep_that_slides_through_the_breath_has_only_its_true_shift():
+    sweeping = {"orientation": "axial", "positions": 14, "samples": 24, "pixel": 5, "lesion": 20, "seed": 704}
+    scan = simulate_scan(SimulateSettings(**sweeping, coughs=1, shift="4,0,0", shift_at=0.7)).scan
+    assert postures_of(scan).moves.tolist() == [235]
+
+
 def test_a_patient_who_moves_back_is_in_the_first_posture_again(steady):
     def away(images, time):
         return np.where((time >= 0.35) & (time < 0.65), shifted(images, (0, 2)), images)
@@ -143,6 +149,25 @@ def test_position_by_position_a_change_of_gain_is_no_leap(subject):
     scan = made(subject, order="sequential").scan
     postures = postures_of(altered(scan, lambda images, time: images * np.where(time < 0.5, 1, 1.3)))
     assert (len(postures), postures.unmeasured.size) == (1, 0)
+
+
+def test_position_by_position_blank_slices_are_no_leap(subject):
+    scan = made(subject, order="sequential", positions=9).scan
+    assert postures_of(altered(scan, lambda images, time: images * (time < 7 / 9))).unmeasured.size == 0
+
+
+def test_a_cough_may_fill_one_of_two_visits_to_a_position(subject):
+    for seed in (9, 21):
+        passes = [
+            made(subject, order="sequential", positions=5, samples=8, coughs=3, seed=seed + n).scan
+            for n in (0, 100)
+        ]
+        positions = [
+            replace(a, images=np.concatenate([a.images, b.images]), frames=np.r_[a.frames, b.frames + 40])
+            for a, b in zip(*(own.positions for own in passes))
+        ]
+        timing = Timing("per-slice", "test", 0.27 * np.arange(80))
+        assert len(postures_of(replace(passes[0], positions=tuple(positions), timing=timing)).of_frame) == 80
 
 
 def test_position_by_position_a_long_sigh_is_no_shift():

@@ -106,8 +106,8 @@ def say_disturbances(findings: dict[str, Any], report: Report) -> None:
         frames = ", ".join(str(cough["frame"]) for cough in coughs[:_MOST_LISTED])
         more = " and more" if len(coughs) > _MOST_LISTED else ""
         report.say(
-            f"Coughs or like movements leave the usual path by up to {max(c['mm'] for c in coughs):.1f} mm, "
-            f"at frame {frames}{more}."
+            f"Coughs or like movements jolt the organs at frame{'s' * (len(coughs) > 1)} {frames}{more}; "
+            f"the strongest by {max(c['mm'] for c in coughs):.1f} mm or more."
         )
     low, high = findings.get("brightness_range", (1, 1))
     if low != high:

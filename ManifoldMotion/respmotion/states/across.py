@@ -97,6 +97,8 @@ def leapt(earlier: Picture, first: Picture, second: Picture, later: Picture) -> 
     """
     pictures = earlier, first, second, later
     images = np.concatenate([picture.images for picture in pictures])
+    if not np.ptp(images, axis=(1, 2)).all():
+        return False
     means = abs(images).mean((1, 2), keepdims=True) + 1e-20
     # A change of gain would show everywhere too, so the smaller difference counts, with or without it.
     steps = np.diff([images, images * means.mean() / means], axis=1)

@@ -50,7 +50,7 @@ def cough_beside(view: Stillness, cut: int) -> range:
             continue
         if unrest(near[:_COUGH_FRAMES]) > _RESTLESS * unrest(calm):
             # Too few images beyond it may be its tail.
-            count = max(_COUGH_FRAMES, len(near) * (len(near) < _COUGH_FRAMES + _FEWEST_CALM))
+            count = len(near) if 0 < len(near) - _COUGH_FRAMES < _FEWEST_CALM else _COUGH_FRAMES
             return range(*sorted([cut, cut + way * count]))
     return range(0)
 

@@ -23,6 +23,7 @@ _CLEARLY = 4.0  # times the scatter of one slice's reading, over the root of the
 _INDEPENDENT = 16  # at most: what breathing adds to the readings does not average out
 _MOST_MOVES = 30
 _EXPLAINED = 0.3  # of the squared difference, by a shift
+_NOISE = 0.45  # the squared difference that a true shift leaves, at most
 _UPRIGHT, _ORGANS_ALONE = 0.95, 0.35  # a cosine, and the share of the squared difference that is left
 
 
@@ -242,7 +243,7 @@ def shift_between(
     shift = translation(pairs, through)
     left, before = (misfit(pairs, through, own) for own in (shift, np.zeros(3)))
     # A sweep that nearly keeps step slides slowly through the breath, which moves the organs but not the ribs.
-    if abs(shift[2]) > _UPRIGHT * np.linalg.norm(shift) and left > max(_ORGANS_ALONE * before, 1):
+    if abs(shift[2]) > _UPRIGHT * np.linalg.norm(shift) and left > max(_ORGANS_ALONE * before, _NOISE):
         return None, False
     return shift, left < (1 - _EXPLAINED) * before
 
@@ -255,9 +256,15 @@ def _in_sweeps(
     longest = max(stretches, key=lambda stretch: stretch[1] - stretch[0])
     shifts, explained = np.zeros((len(stretches), 3)), np.ones(len(stretches), bool)
     home = stretches.index(longest)
-    for nearer, n in (*pairwise(range(home, len(stretches))), *pairwise(range(home, -1, -1))):
-        shift, explained[n] = shift_between(scan, views, longest, stretches[n])
-        shifts[n] = shifts[nearer] if shift is None else shift
+    for way in range(home + 1, len(stretches)), range(home - 1, -1, -1):
+        nearer = home  # the last stretch that was long enough to compare with
+        for n in way:
+            shift, explained[n] = shift_between(scan, views, longest, stretches[n])
+            step = shift if nearer == home else shift_between(scan, views, stretches[nearer], stretches[n])[0]
+            stayed = shift is None or step is None or np.linalg.norm(step) < _LEAST_MM
+            shifts[n] = shifts[nearer] if stayed else shift
+            if stretches[n][1] - stretches[n][0] >= _WINDOW_FRAMES:
+                nearer = n
     return shifts, explained
 
 

@@ -44,9 +44,7 @@ class Stillness:
         return self._only(slice(*np.searchsorted(self.frames, [start, stop])))
 
     def without(self, frames: Sequence[int]) -> "Stillness":
-        """Unless too few would be left."""
-        kept = ~np.isin(self.frames, frames)
-        return self._only(kept) if kept.sum() >= _FEWEST // 2 else self
+        return self._only(~np.isin(self.frames, frames))
 
     def _only(self, samples: slice | np.ndarray) -> "Stillness":
         """Too few to learn from keep what all of them showed."""

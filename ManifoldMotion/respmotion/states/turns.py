@@ -21,6 +21,7 @@ _LONGEST_STEP = 2  # positions, as in an interleaved order
 _EXPLAINED = 0.45  # of the squared difference, by a shift
 # Images on either side of a shift. Without both neighbours, fewer than the last cannot be told from a cough.
 _BRIEF, _FEWEST_UNTESTED = 8, 6
+_FEWEST_LEFT = 4  # images of a turn, once a cough is left out
 _UNLIKE = 4.0  # times the usual misfit of neighbours; a true shift leaves them as alike as any
 _GAINED = 2.0  # times that, by undoing it; slanting ribs gain less
 
@@ -47,7 +48,7 @@ def shifts_in_turn(
     joined = _between_neighbours(scan, np.array(turns))
     found = _turns_of(scan, views, within, joined)
     # A cough jolts the patient, so only the calm images before and after it tell whether they stayed there.
-    if coughs := [frame for turn in found for cut in turn.cuts for frame in cough_beside(turn.view, cut)]:
+    if coughs := _coughing(found):
         views = [view.without(coughs) for view in views]
         found = [
             calm if turn.cuts else calm._replace(cuts=[], lasting=None)
@@ -92,6 +93,13 @@ def _turns_of(
             cuts = sorted([lasting, *(cut for cut in cuts if abs(cut - lasting) >= EXCURSION_FRAMES)])
         found.append(_Turn(start, earlier, view, later, cuts, lasting))
     return found
+
+
+def _coughing(turns: Sequence[_Turn]) -> list[int]:
+    """The frames of coughs beside the cuts, in the turns that can spare them."""
+    frames = [frame for turn in turns for cut in turn.cuts for frame in cough_beside(turn.view, cut)]
+    parts = ((turn.view.frames, np.isin(turn.view.frames, frames)) for turn in turns)
+    return [frame for own, hit in parts if (~hit).sum() >= _FEWEST_LEFT for frame in own[hit].tolist()]
 
 
 def _between_neighbours(scan: SliceScan, turns: np.ndarray) -> list[int]:

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from respmotion.motion.slices.coughs import Cough
 from respmotion.motion.slices.equations import ModeEquations
 from respmotion.motion.slices.reading import Reading
 from respmotion.motion.slices.unseen import USUAL_SHIFT_MM
@@ -16,6 +17,7 @@ _SCALE_ERROR, _LONE_SCALE_ERROR = 0.025, 0.06
 _OFFSETS_LEFT, _UNTIMED_OFFSETS_LEFT = 0.33, 0.65  # of their variance, once the fit has checked them
 _LESSER_OFFSET = 0.35  # position by position, in the dimensions other than depth
 _SHIFT_ERROR, _ROUGH_SHIFT_ERROR = 0.06, 0.3  # of a shift, with and without all its directions well seen
+_SWEPT_ERROR = 0.15  # of its part through the slices, in sweeps
 _UNSEEN_SHIFT = 1.5  # its part through the slices, as a share of the rest
 _THROUGH_ERROR, _THROUGH_SPACINGS = 0.25, 0.15  # where that part is measured position by position
 _GAPPED = 1.25  # spacing over thickness
@@ -53,7 +55,8 @@ def shift_errors(found: SliceStates) -> np.ndarray:
         guessed = (_UNSEEN_SHIFT * shifts_mm).clip(0, USUAL_SHIFT_MM)
         return np.maximum(_ROUGH_SHIFT_ERROR * shifts_mm, guessed)
     gapped = stack.grid.spacing[0] > _GAPPED * found.scan.positions[stack.members[0]].plane.spacing[0]
-    return (_ROUGH_SHIFT_ERROR if gapped else _SHIFT_ERROR) * shifts_mm
+    through_mm = postures.shifts[1:] @ stack.grid.normal
+    return np.hypot((_ROUGH_SHIFT_ERROR if gapped else _SHIFT_ERROR) * shifts_mm, _SWEPT_ERROR * through_mm)
 
 
 def _seen_through(found: SliceStates) -> bool:
@@ -74,6 +77,14 @@ def of_misfits(misfits: np.ndarray, usable: np.ndarray, size_mm: float) -> np.nd
     """The variance in mm^2 at slices that the model does not explain, as in a cough, which breaks the rhythm too."""
     shares = (_A_MISFIT * (misfits - _ORDINARY_MISFIT)).clip(~usable, _MOST_SHARE)
     return shares * max(size_mm, _LEAST_GUESS_MM) ** 2
+
+
+def of_coughs(coughs: list[Cough], frames: int) -> np.ndarray:
+    """The variance in mm^2, (frame,). Even a slice that fits shows only its own part of a jolt."""
+    variances = np.zeros(frames)
+    for cough in coughs:
+        variances[cough.frames] = max(cough.mm / 2, _LEAST_GUESS_MM) ** 2
+    return variances
 
 
 def shared_errors(

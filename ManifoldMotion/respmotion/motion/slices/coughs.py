@@ -9,30 +9,37 @@ from respmotion.motion.slices.reading import Reading
 from respmotion.states.chronology import Chronology
 from respmotion.states.pace import slice_interval
 
-_ABRUPT, _LEAST_JERK_MM = 6.0, 1.0  # times the usual jerk
-_JERK_FRAMES, _PROMPT = 5, 1.5  # the last times the usual interval
-_UNUSUAL, _LEAST_AWAY_MM = 5.0, 2.0  # deviations
+_ABRUPT = 6.0  # times the usual jerk
+_UNUSUAL = 5.0  # deviations of the lesser dimensions
+_LEAST_JERK_MM, _LEAST_AWAY_MM = 1.0, 2.0
+_JERK_FRAMES = 5
+_PROMPT = 1.5  # times the usual interval; a longer one has lost slices
+_CORRUPT = 6.0  # times the misfit of the slices around it
 _ONE_COUGH_FRAMES = 12
 
 
 class Cough(NamedTuple):
-    frames: range
+    frames: np.ndarray
     peak: int  # one of them
-    mm: float  # from the path of ordinary breathing
+    mm: float  # its jerk, or else its distance from the usual path
 
 
-def coughs_in(reading: Reading, modes: np.ndarray, chronology: Chronology | None) -> list[Cough]:
-    """`modes` are those of the state's dimensions in the organs that move most, (dimension, point, 3)."""
-    states, misfits = reading.states, reading.misfits
+def coughs_in(
+    reading: Reading, states: np.ndarray, modes: np.ndarray, chronology: Chronology | None
+) -> list[Cough]:
+    """Each slice's own `reading` shows a jerk, which the rhythm has smoothed out of the fitted `states`.
+
+    modes: of the state's dimensions in the organs that move most, (dimension, point, 3)
+    """
     order = chronology.order if chronology else np.arange(len(states))
     if chronology and chronology.brisk:
-        found, mm = _abrupt(states[order], misfits[order], modes, chronology.times)
+        found, mm = _abrupt(reading.states[order], reading.misfits[order], modes, chronology.times)
     else:
         found, mm = _off_the_path(states[order], modes)
     turns = np.flatnonzero(found)
     runs = np.split(turns, np.flatnonzero(np.diff(turns) > _ONE_COUGH_FRAMES) + 1) if len(turns) else []
     return [
-        Cough(range(order[run].min(), order[run].max() + 1), int(order[peak]), round(float(mm[peak]), 2))
+        Cough(order[run[0] : run[-1] + 1], int(order[peak]), round(float(mm[peak]), 2))
         for run in runs
         if mm[peak := run[mm[run].argmax()]] > _LEAST_JERK_MM
     ]
@@ -47,10 +54,11 @@ def _abrupt(
     """
     jerks = np.pad(rms_mm(np.diff(states, 2, axis=0) / 2, modes), 1)
     steps = np.diff(times)
-    jerks[1:-1] *= np.maximum(steps[1:], steps[:-1]) < _PROMPT * slice_interval(times)
-    # One odd slice is corrupt, and no cough.
-    lasting = ndimage.median_filter(misfits, 3).clip(1)
-    jerks *= ~ndimage.binary_dilation(misfits > _ABRUPT * lasting)
+    tick = steps[steps > 0].min(initial=np.inf)  # of a coarse clock
+    jerks[1:-1] *= np.maximum(steps[1:], steps[:-1]) < _PROMPT * max(slice_interval(times), tick)
+    # One or two odd slices are corrupt, and no cough.
+    lasting = ndimage.median_filter(misfits, _JERK_FRAMES).clip(1)
+    jerks *= ~ndimage.binary_dilation(misfits > _CORRUPT * lasting)
     pooled = np.sqrt(ndimage.uniform_filter1d(jerks**2, _JERK_FRAMES).clip(0))
     return pooled * np.sqrt(lasting) > _ABRUPT * np.median(pooled), jerks
 

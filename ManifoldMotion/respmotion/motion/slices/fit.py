@@ -68,7 +68,7 @@ def fit_slices(found: SliceStates) -> SliceFit:
         first = level is levels[0] and not level.across_mm
         if first and n == 0:
             fit.settle_reference()
-            fit.read_across()
+            fit.note_places_across()
         # Positions that share no anatomy cannot correct each other's states.
         if n >= 0 and found.through_plane:
             fit.step_states(momentum=_MOMENTUM * (slow and 0 < n < level.rounds - 1))
@@ -214,7 +214,7 @@ class _Fit:
         pulls = precisions @ states[..., None] + prior @ expected[..., None]
         return (covariances @ pulls)[..., 0], covariances
 
-    def read_across(self) -> None:
+    def note_places_across(self) -> None:
         """Early, before the lesser modes have taken a shift up, and again at the end, with finer pixels."""
         if not self.terms.revisits and self.found.through_plane:
             across = each(
@@ -227,7 +227,7 @@ class _Fit:
         scan, postures = self.scan, self.found.postures
         usable = self.sound & ~np.isin(scan.position_of, scan.position_of[postures.moves])
         for cough in coughs:
-            usable[max(cough.frames.start - 1, 0) : cough.frames.stop + 1] = False
+            usable[max(cough.frames[0] - 1, 0) : cough.frames[-1] + 2] = False
         spacing_mm = round(float(scan.stacks[0].grid.spacing[0]), 2)
         found = [ShiftThrough(frame, spacing_mm) for frame in postures.unmeasured.tolist()]
         for across in self.across:
@@ -259,13 +259,15 @@ class _Fit:
         of_modes[terms.shifts] += bounds.shift_errors(self.found)[:, None, None, None] ** 2
         unmodelled = bounds.unsampled(motion_mm, self.found) + bounds.of_hidden_breathing(self.found)
         unmodelled += bounds.of_misfits(reading.misfits, usable, sizes[0])
+        breathing = self.modes[lively, : terms.dimensions].swapaxes(0, 1)
+        coughs = coughs_in(reading, self.states, breathing, terms.chronology)
+        unmodelled += bounds.of_coughs(coughs, len(scan))
         uncertainty = Uncertainty(of_weights, of_modes, unmodelled)
         coarse = self.views[0].reference.volume
         reference = Volume(coarse.voxels * np.float32(self.scale), coarse.grid)
         modes = np.ascontiguousarray(_on(self.nodes, self.modes))
         model = MotionModel(self.nodes, modes, terms.weights(self.states), False, reference, uncertainty)
-        coughs = coughs_in(reading, self.modes[lively, : terms.dimensions].swapaxes(0, 1), terms.chronology)
-        self.read_across()
+        self.note_places_across()
         through = self._shifts_through(coughs)
         if not terms.revisits:
             model = with_unseen(model, scan, through, sizes[0])
