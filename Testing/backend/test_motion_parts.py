@@ -56,7 +56,9 @@ def test_jumps_between_positions_give_their_offsets_unless_the_scanner_paused(wa
     matrix, right_side = jump_equations(scan_of(visits, 0.3 * np.arange(240)), states, sound)
     found = np.linalg.lstsq(matrix.reshape(6, 6), right_side.ravel(), rcond=1e-9)[0]
     assert found == pytest.approx(offsets.mean() - offsets, abs=0.02)
-    assert (-matrix.reshape(6, 6).diagonal(1) > 0.1**-2).all()  # every jump is trusted to within 0.1
+    # Every jump is trusted to within 0.1, and what a position's scale adds away from exhale.
+    allowed = np.hypot(0.1, 0.06 * (states[39:-1:40, 0] - np.percentile(states, 10)))
+    assert (-matrix.reshape(6, 6).diagonal(1) > allowed**-2).all()
     assert not jump_equations(scan_of(visits, 0.3 * np.arange(240) + 5 * visits), states, sound)[0].any()
 
 
