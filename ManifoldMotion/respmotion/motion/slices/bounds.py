@@ -83,7 +83,7 @@ def of_coughs(coughs: list[Cough], frames: int) -> np.ndarray:
     """The variance in mm^2, (frame,). Even a slice that fits shows only its own part of a jolt."""
     variances = np.zeros(frames)
     for cough in coughs:
-        variances[cough.frames] = max(cough.mm / 2, _LEAST_GUESS_MM) ** 2
+        variances[cough.frames] = _LEAST_GUESS_MM**2
     return variances
 
 
