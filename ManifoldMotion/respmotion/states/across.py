@@ -93,7 +93,7 @@ def fell_back(earlier: Picture, first: Picture, second: Picture, later: Picture)
 def leapt(earlier: Picture, first: Picture, second: Picture, later: Picture) -> bool:
     """Whether the middle two lie further apart than the pairs beside them.
 
-    Anatomy may change fast too, as at the spine, but never all over the picture at once.
+    Anatomy may change fast too, as at the spine, but seldom all over the picture at once.
     """
     pictures = earlier, first, second, later
     images = np.concatenate([picture.images for picture in pictures])
